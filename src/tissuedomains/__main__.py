@@ -1,0 +1,3 @@
+from tissuedomains.cli.app import main
+
+main()

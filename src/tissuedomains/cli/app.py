@@ -1,0 +1,150 @@
+"""The `tissuedomains` command. Numerical libraries load only once a command has work to do."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from tissuedomains.cli.display import ShownProgress, summary
+from tissuedomains.cli.options import named_values, parse_settings, with_settings
+from tissuedomains.core.errors import InputError
+from tissuedomains.core.settings import IMAGE, resolve
+from tissuedomains.core.version import __version__
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder for the results.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace the results already in the folder.")
+]
+LabelsOnly = Annotated[bool, Option("--labels-only", help="Write only domains.csv and run.json.")]
+Annotation = Annotated[
+    Path | None, Option(metavar="FILE", help="Labels to score against. Never used to fit.")
+]
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"tissuedomains {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def options(
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find a tissue's spatial domains from its counts, coordinates and microscope image."""
+
+
+@app.command()
+@with_settings
+def run(
+    inputs: Annotated[
+        list[Path],
+        Argument(metavar="INPUT", help="A Space Ranger folder, .h5ad file or table of counts."),
+    ],
+    output: Folder,
+    domains: Annotated[str, Option(metavar="N|auto", help="Number of domains.")] = "auto",
+    preset: Annotated[
+        str, Option(metavar="default|paper", help="Our method, or Proust as published.")
+    ] = "default",
+    image: Annotated[
+        Path | None, Option(metavar="FILE", help="The section's scan.", rich_help_panel=IMAGE)
+    ] = None,
+    no_image: Annotated[
+        bool, Option("--no-image", help="Use no image.", rich_help_panel=IMAGE)
+    ] = False,
+    modality: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=FILE", help="Add a modality from a file, obs:COLUMN or obsm:KEY."),
+    ] = None,
+    coordinates: Annotated[
+        Path | None, Option(metavar="FILE", help="Barcode, x and y, if the input has none.")
+    ] = None,
+    annotation: Annotation = None,
+    labels_only: LabelsOnly = False,
+    overwrite: Overwrite = False,
+    **settings: Any,
+) -> None:
+    """Find the domains of a section."""
+    with _reporting() as progress:
+        if len(inputs) > 1:
+            raise InputError("Sections cannot be analysed jointly yet. Run one input at a time.")
+        changes = parse_settings(settings) | {"use_image": not no_image}
+        resolve(preset, domains, changes)
+        from tissuedomains.cli import jobs
+
+        files = jobs.Files(
+            inputs[0], coordinates, image, annotation, named_values(modality or [], "--modality")
+        )
+        arguments = changes | {"n_domains": domains, "preset": preset}
+        record = jobs.run(files, jobs.Output(output, overwrite, labels_only), arguments, progress)
+    print(summary(record, output))
+
+
+@app.command()
+def recut(
+    results: Annotated[Path, Argument(help="A results folder, or its result.h5ad.")],
+    output: Folder,
+    domains: Annotated[int | None, Option(metavar="N", help="New number of domains.")] = None,
+    split: Annotated[
+        str | None, Option(metavar="DOMAIN", help="One domain to divide in two.")
+    ] = None,
+    annotation: Annotation = None,
+    labels_only: LabelsOnly = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Merge or divide a result's domains, without fitting again."""
+    with _reporting() as progress:
+        from tissuedomains.cli import jobs
+
+        arguments = {"n_domains": domains, "split": split}
+        record = jobs.recut(
+            results, jobs.Output(output, overwrite, labels_only), arguments, annotation, progress
+        )
+    print(summary(record, output))
+
+
+@app.command()
+def demo(output: Folder, overwrite: Overwrite = False) -> None:
+    """Run on a simulated section with an image. Needs no download."""
+    with _reporting() as progress:
+        from tissuedomains.cli import jobs
+
+        record = jobs.demo(jobs.Output(output, overwrite), progress)
+    print(summary(record, output))
+
+
+@contextmanager
+def _reporting() -> Iterator[ShownProgress]:
+    """Turn a failure that the user can act on into a message and exit status 1."""
+    progress = ShownProgress()
+    try:
+        try:
+            yield progress
+        finally:
+            progress.clear()
+    except MemoryError:
+        _fail("The job ran out of memory. Use a larger machine, or a part of the section.")
+    except OSError as error:
+        _fail(f"{error}. Check the path, its permissions and the free disk space.")
+    except InputError as error:
+        _fail(str(error))
+
+
+def _fail(message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    raise typer.Exit(1)
+
+
+def main() -> None:
+    # A scheduler's stop then cleans up as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    app(prog_name="tissuedomains")

@@ -1,0 +1,124 @@
+"""A Gaussian mixture with one shared full covariance: mclust's EEE model.
+
+The points' second moment is formed once, so that an EM step is two thin matrix products. Every
+function takes memberships as starts × clusters × spots and runs the starts together.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tissuedomains.clustering.kmeans import kmeans
+from tissuedomains.core.arrays import Floats
+
+# Smaller log-odds would only produce denormal numbers, which are slow.
+LOWEST_LOG_ODDS = -40.0
+
+
+@dataclass(frozen=True)
+class Mixtures:
+    """One fitted mixture for each start."""
+
+    weights: Floats
+    means: Floats
+    covariances: Floats
+
+    def pick(self, start: int) -> "Mixtures":
+        return Mixtures(self.weights[[start]], self.means[[start]], self.covariances[[start]])
+
+    def predict(self, points: Floats) -> Floats:
+        """Posterior memberships."""
+        return _posterior(self, points.T)[0]
+
+
+@dataclass(frozen=True)
+class Fit:
+    mixtures: Mixtures
+    memberships: Floats
+    log_likelihoods: Floats
+
+
+def fit_mixtures(
+    points: Floats,
+    memberships: Floats,
+    *,
+    max_steps: int,
+    tolerance: float = 0.0,
+    shrinkage: float = 0.0,
+) -> Fit:
+    """Run EM from `memberships` until no start's mean log-likelihood gains `tolerance`."""
+    n_points, n_dimensions = points.shape
+    transposed = np.ascontiguousarray(points.T)
+    moment = second_moment(points)
+    previous = np.full(len(memberships), -np.inf)
+    for _ in range(max_steps):
+        mixtures = estimate(points, memberships, moment, shrinkage)
+        memberships, linear_part = _posterior(mixtures, transposed)
+        quadratic = np.trace(np.linalg.solve(mixtures.covariances, moment), axis1=1, axis2=2)
+        log_volume = np.linalg.slogdet(mixtures.covariances)[1] + n_dimensions * np.log(2 * np.pi)
+        mean_log_likelihood = linear_part - (quadratic + log_volume) / 2
+        if np.abs(mean_log_likelihood - previous).max() < tolerance:
+            break
+        previous = mean_log_likelihood
+    return Fit(mixtures, memberships, n_points * mean_log_likelihood)
+
+
+def best_mixture(
+    points: Floats, n_clusters: int, *, n_starts: int, rng: np.random.Generator
+) -> Mixtures:
+    """The most likely of several starts, half of them made on whitened points.
+
+    The model ignores the columns' scales and k-means does not, so the two kinds of start reach
+    different optima.
+    """
+    centred = points - points.mean(axis=0)
+    whitened = centred / np.maximum(centred.std(axis=0), 1e-12)
+    starts = [
+        kmeans(view, n_clusters, n_starts=count, n_steps=10, rng=rng)[0]
+        for view, count in ((centred, (n_starts + 1) // 2), (whitened, n_starts // 2))
+        if count
+    ]
+    fit = fit_mixtures(points, np.concatenate(starts), max_steps=200, tolerance=1e-5)
+    return fit.mixtures.pick(int(fit.log_likelihoods.argmax()))
+
+
+def second_moment(points: Floats) -> Floats:
+    precise = points.astype(np.float64, copy=False)
+    return precise.T @ precise / len(points)
+
+
+def estimate(points: Floats, memberships: Floats, moment: Floats, shrinkage: float) -> Mixtures:
+    """The M step. `moment` is `second_moment(points)`."""
+    n_starts, n_clusters, n_points = memberships.shape
+    sizes = memberships.sum(axis=2).astype(np.float64) + 1e-10
+    sums = (memberships.reshape(-1, n_points) @ points).reshape(n_starts, n_clusters, -1)
+    means = sums / sizes[..., None]
+    within = moment - means.transpose(0, 2, 1) @ sums / n_points
+    # Rounding in the subtraction must not make a covariance singular.
+    floor = 100 * np.finfo(points.dtype).eps * np.trace(moment) + 1e-30
+    covariances = shrink(within, shrinkage) + floor * np.eye(len(moment))
+    return Mixtures(sizes / n_points, means, covariances)
+
+
+def shrink(covariances: Floats, shrinkage: float) -> Floats:
+    """Move covariances towards a sphere of the same mean variance."""
+    n_dimensions = covariances.shape[-1]
+    variance = np.trace(covariances, axis1=-2, axis2=-1)[..., None, None] / n_dimensions
+    return (1 - shrinkage) * covariances + shrinkage * variance * np.eye(n_dimensions)
+
+
+def _posterior(mixtures: Mixtures, transposed: Floats) -> tuple[Floats, Floats]:
+    """The E step: memberships, and the mean log-density less the terms all clusters share."""
+    n_starts, n_clusters, n_dimensions = mixtures.means.shape
+    slopes = np.linalg.solve(mixtures.covariances, mixtures.means.transpose(0, 2, 1))
+    slopes = slopes.transpose(0, 2, 1)
+    offsets = np.log(mixtures.weights) - (slopes * mixtures.means).sum(axis=2) / 2
+    odds = slopes.reshape(-1, n_dimensions).astype(transposed.dtype) @ transposed
+    odds = odds.reshape(n_starts, n_clusters, -1)
+    odds += offsets[..., None].astype(odds.dtype)
+    peak = odds.max(axis=1, keepdims=True)
+    odds -= peak
+    np.exp(np.maximum(odds, LOWEST_LOG_ODDS, out=odds), out=odds)
+    total = odds.sum(axis=1, keepdims=True)
+    odds /= total
+    return odds, (peak + np.log(total)).mean(axis=(1, 2), dtype=np.float64)

@@ -1,0 +1,32 @@
+"""The error that users can act on."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+
+
+class InputError(ValueError):
+    """A file or an option cannot be used. The message names the cause and the fix."""
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """Report a library's failure to parse `path` as the user's file being unreadable."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{path} does not exist. Check the path.") from None
+    except Exception as error:  # Parsers raise many unrelated types on a damaged file.
+        raise InputError(
+            f"{path} cannot be read as {kind} ({error}). "
+            "Check that it is the right file and that it was copied in full."
+        ) from error
+
+
+def examples(values: Iterable[object], limit: int = 3) -> str:
+    """Quote the first few values for a message."""
+    shown = [repr(str(value)) for value in islice(values, limit + 1)]
+    return ", ".join(shown[:limit]) + (", …" if len(shown) > limit else "")

@@ -1,0 +1,54 @@
+"""Every AnnData key that the package reads or writes."""
+
+from dataclasses import dataclass
+
+SPATIAL = "spatial"
+"""`obsm`: coordinates, x first. `uns`: scanpy's images and scale factors, by sample."""
+SAMPLE = "sample"
+IN_TISSUE = "in_tissue"
+FEATURE_TYPES = "feature_types"
+GENE_IDS = "gene_ids"
+FLUORESCENCE = "fluorescence"
+"""`obsm`: Space Ranger's mean and standard deviation of each stain under each spot."""
+SIMULATED = "simulated"
+TRUE_DOMAIN = "true_domain"
+
+IMAGES = "images"
+SCALE_FACTORS = "scalefactors"
+SPOT_DIAMETER = "spot_diameter_fullres"
+MICRONS_PER_PIXEL = "microns_per_pixel"
+BUNDLED_IMAGES = ("hires", "lowres")
+
+COUNT_LAYERS = ("counts", "count", "raw_counts", "raw", "umi")
+SAMPLE_COLUMNS = ("library_id", "sample", "sample_id", "section", "slice", "slice_id", "orig.ident")
+COORDINATE_MATRICES = (SPATIAL, "x_spatial", "spatial_coords")
+COORDINATE_COLUMNS = (
+    ("pxl_col_in_fullres", "pxl_row_in_fullres"),
+    ("x_centroid", "y_centroid"),
+    ("center_x", "center_y"),
+    ("imagecol", "imagerow"),
+    ("x", "y"),
+)
+
+
+def scale_factor(image: str) -> str:
+    return f"tissue_{image}_scalef"
+
+
+@dataclass(frozen=True)
+class ResultKeys:
+    """Where one result lives. `label` names its column of `obs` and its record in `uns`."""
+
+    label: str = "domain"
+
+    @property
+    def confidence(self) -> str:
+        return f"{self.label}_confidence"
+
+    @property
+    def probabilities(self) -> str:
+        return f"{self.label}_probabilities"
+
+    @property
+    def embedding(self) -> str:
+        return f"X_{self.label}"

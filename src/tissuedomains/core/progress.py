@@ -1,0 +1,37 @@
+"""Stage timing, progress and notes about what a run decided."""
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+class Progress:
+    """Records a run silently. A subclass shows it by overriding `show`."""
+
+    def __init__(self) -> None:
+        self.seconds: dict[str, float] = {}
+        self.notes: list[str] = []
+        self._stage = ""
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        self._stage = name
+        self.show(name, 0, None)
+        start = time.perf_counter()
+        yield
+        self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
+
+    def track(self, items: Iterable[Item], total: int) -> Iterator[Item]:
+        for done, item in enumerate(items, start=1):
+            yield item
+            self.show(self._stage, done, total)
+
+    def note(self, message: str) -> None:
+        """Record a decision about the input that the user should know of."""
+        self.notes.append(message)
+
+    def show(self, stage: str, done: int, total: int | None) -> None:
+        """Called when a stage starts and after each of its steps."""

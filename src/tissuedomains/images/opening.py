@@ -1,0 +1,53 @@
+"""Choosing the reader for an image."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import TypeAlias
+
+from tissuedomains.core.arrays import Pixels
+from tissuedomains.core.errors import reading
+from tissuedomains.images.slide import Level, Slide, array_slide
+
+ImageSource: TypeAlias = str | PathLike[str] | Pixels
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+SCANNER_SUFFIXES = (".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".dcm", ".czi")
+
+
+@contextmanager
+def open_slide(source: ImageSource) -> Iterator[Slide]:
+    """Open a file, or wrap an array. No pixels are decoded until they are needed."""
+    if not isinstance(source, str | PathLike):
+        yield array_slide(source, "the image")
+        return
+    path = Path(source).expanduser()
+    with ExitStack() as stack:
+        with reading(path, "an image"):
+            slide = _open(path, stack)
+        yield replace(slide, levels=tuple(_naming_failures(one, path) for one in slide.levels))
+
+
+def _open(path: Path, stack: ExitStack) -> Slide:
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if path.suffix.lower() in SCANNER_SUFFIXES:
+        import openslide
+
+        from tissuedomains.images.whole_slide import whole_slide
+
+        return whole_slide(stack.enter_context(openslide.OpenSlide(path)), str(path))
+    if signature in TIFF_SIGNATURES:
+        import tifffile
+
+        from tissuedomains.images.tiff import tiff_slide
+
+        return tiff_slide(stack.enter_context(tifffile.TiffFile(path)), str(path))
+    from tissuedomains.images.plain import open_picture
+
+    return open_picture(path)
+
+
+def _naming_failures(level: Level, path: Path) -> Level:
+    return replace(level, read=reading(path, "an image")(level.read))

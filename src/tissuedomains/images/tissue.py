@@ -1,0 +1,48 @@
+"""Telling tissue from the empty slide around it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from tissuedomains.core.arrays import Bools, Floats, Pixels
+
+MASK_SIDE = 256
+EMPTY_BORDER_SHARE = 0.75
+
+
+@dataclass(frozen=True)
+class Tissue:
+    mask: Bools
+    stands_out: bool
+    """Whether the tissue lies on a plain background, without which `mask` means little."""
+    is_brightfield: bool
+
+
+def find_tissue(planes: Pixels) -> Tissue:
+    """Mark what differs from the colour of the border, on a reduced channels × rows × columns."""
+    step = -(-max(planes.shape[1:]) // MASK_SIDE)
+    step = min(step, *planes.shape[1:])
+    height, width = (side // step for side in planes.shape[1:])
+    cells = planes[:, : height * step, : width * step].reshape(-1, height, step, width, step)
+    small = cells.mean(axis=(2, 4), dtype=np.float32)
+    border = np.ones((height, width), bool)
+    border[1:-1, 1:-1] = False
+    background = np.median(small[:, border], axis=1)[:, None, None]
+    # The root keeps a few bright spots from claiming the threshold.
+    difference = np.linalg.norm(small - background, axis=0) ** 0.5
+    threshold, separation = otsu(difference.ravel())
+    mask = difference > threshold
+    stands_out = separation > 0.75 and (~mask[border]).mean() > EMPTY_BORDER_SHARE
+    is_bright = stands_out and len(small) == 3 and small[:, mask].mean() < background.mean()
+    return Tissue(ndimage.binary_fill_holes(mask), bool(stands_out), bool(is_bright))
+
+
+def otsu(values: Floats) -> tuple[float, float]:
+    """The best split of `values` in two, and the share of their variance that it explains."""
+    ordered = np.sort(values).astype(np.float64)
+    if ordered[0] == ordered[-1]:
+        return float(ordered[0]), 0.0
+    below = np.arange(1, len(ordered))
+    between = np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * (len(ordered) - below))
+    return float(ordered[between.argmax()]), float(between.max() / ordered.var())

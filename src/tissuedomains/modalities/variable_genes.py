@@ -1,0 +1,41 @@
+"""Seurat v3's ranking of genes by variance beyond what their mean explains."""
+
+import numpy as np
+
+from tissuedomains.core.arrays import Floats, Sparse
+from tissuedomains.modalities.scaling import column_moments
+
+LOESS_SPAN = 0.3
+LOESS_KNOTS = 64
+
+
+def standardised_variance(counts: Sparse) -> Floats:
+    n_spots, n_genes = counts.shape
+    means, variances = column_moments(counts)
+    varies = variances > 0
+    if not varies.any():
+        return variances
+    expected = np.ones(n_genes)
+    expected[varies] = 10 ** loess(np.log10(means[varies]), np.log10(variances[varies]))
+    ceilings = means + np.sqrt(expected * n_spots)
+    clipped = np.minimum(counts.data, ceilings[counts.indices])
+    sums = np.bincount(counts.indices, clipped, n_genes)
+    squares = np.bincount(counts.indices, clipped**2, n_genes)
+    return (squares - 2 * means * sums + n_spots * means**2) / ((n_spots - 1) * expected)
+
+
+def loess(x: Floats, y: Floats) -> Floats:
+    """Local quadratic regression with tricube weights, fitted at knots and interpolated."""
+    levels = np.linspace(0, 1, LOESS_KNOTS)
+    knots = np.unique(np.concatenate([np.quantile(x, levels), x.min() + levels * np.ptp(x)]))
+    reach = min(max(int(LOESS_SPAN * len(x)), 4), len(x) - 1)
+    fitted = []
+    for knot in knots:
+        offsets = x - knot
+        radius = np.partition(np.abs(offsets), reach)[reach] + 1e-9
+        near = np.abs(offsets) < radius
+        scaled = offsets[near] / radius
+        roots = (1 - np.abs(scaled) ** 3) ** 1.5
+        design = np.vander(scaled, 3) * roots[:, None]
+        fitted.append(np.linalg.lstsq(design, y[near] * roots)[0][-1])
+    return np.interp(x, knots, fitted)

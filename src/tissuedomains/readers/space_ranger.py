@@ -1,0 +1,168 @@
+"""Space Ranger's output, as it writes it or as GEO serves it: flat, prefixed and gzipped."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from tissuedomains.core import keys
+from tissuedomains.core.errors import InputError, examples, reading
+from tissuedomains.readers.barcodes import match_barcodes, read_by_barcode
+from tissuedomains.readers.tables import find_column, numbers, open_file, read_table
+from tissuedomains.readers.tenx import read_tenx
+
+MATRICES = (
+    "filtered_feature_bc_matrix.h5",
+    "filtered_feature_bc_matrix",
+    "matrix.mtx",
+    "raw_feature_bc_matrix.h5",
+    "raw_feature_bc_matrix",
+)
+POSITIONS = tuple(
+    f"tissue_positions{end}"
+    for end in (".csv", "_list.csv", ".parquet", "_list.txt", ".tsv", ".txt", ".xlsx", "_list.xlsx")
+)
+POSITION_COLUMNS = (
+    "barcode", "in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"
+)  # fmt: skip
+BIN_FOLDERS = ("square_008um", "square_016um", "square_002um")
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where one sample's files are."""
+
+    folder: Path
+    prefix: str
+    matrix: Path
+
+    def find(self, *names: str) -> Path | None:
+        files = _files(self.folder) + _files(self.folder / f"{self.prefix}spatial")
+        for name in names:
+            matches = [file for file in files if _prefix(file, name) is not None]
+            own = [file for file in matches if _prefix(file, name) == self.prefix]
+            # A download can name the matrix alone, or number each file differently.
+            if own or (len(matches) == 1 and len(_layouts(self.folder)) == 1):
+                return (own or matches)[0]
+        return None
+
+
+def _files(folder: Path) -> list[Path]:
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [file for file in files if not file.name.startswith(".")]
+
+
+def _prefix(file: Path, name: str) -> str | None:
+    bare = file.name.removesuffix(".gz")
+    return bare[: -len(name)] if bare.lower().endswith(name) else None
+
+
+def _layouts(folder: Path) -> list[Layout]:
+    by_prefix: dict[str, Layout] = {}
+    for name in MATRICES:
+        for file in _files(folder):
+            if (prefix := _prefix(file, name)) is not None:
+                by_prefix.setdefault(prefix, Layout(folder, prefix, file))
+    return list(by_prefix.values())
+
+
+def locate(path: Path) -> Layout:
+    """Find the sample that a run folder, an `outs` folder or a matrix file belongs to."""
+    if path.is_file() or path.name in MATRICES:
+        prefixes = [prefix for name in MATRICES if (prefix := _prefix(path, name)) is not None]
+        folder = path.parent.parent if path.parent.name in MATRICES else path.parent
+        return Layout(folder, prefixes[0] if prefixes else "", path)
+    outs = path / "outs" if (path / "outs").is_dir() else path
+    bins = [base / name for base in (outs / "binned_outputs", outs) for name in BIN_FOLDERS]
+    for folder in (outs, *bins):
+        layouts = _layouts(folder)
+        if len(layouts) > 1:
+            raise InputError(
+                f"{folder} holds several samples: {examples(one.matrix.name for one in layouts)}. "
+                "Give the matrix file of one as the input."
+            )
+        if layouts:
+            return layouts[0]
+    raise InputError(
+        f"{path} has no counts: no filtered_feature_bc_matrix.h5, and no matrix.mtx. Give Space "
+        "Ranger's outs folder, an .h5ad file or a table of counts."
+    )
+
+
+def read_space_ranger(layout: Layout, sample: str, *, images: bool) -> AnnData:
+    positions_file = layout.find(*POSITIONS)
+    if positions_file is None:
+        raise InputError(
+            f"{layout.folder} has no coordinates: spatial/tissue_positions.csv is missing. Copy "
+            "Space Ranger's spatial folder beside the matrix, or give --coordinates."
+        )
+    positions = read_positions(positions_file)
+    adata = read_tenx(layout.matrix)
+    rows = match_barcodes(adata.obs_names, positions.index, positions_file)
+    if (rows < 0).any():
+        raise InputError(
+            f"{positions_file} lacks {(rows < 0).sum():,} of the matrix's {len(rows):,} barcodes, "
+            f"such as {examples(adata.obs_names[rows < 0])}. Use both files of the same run, whole."
+        )
+    positions = positions.iloc[rows]
+    adata.obsm[keys.SPATIAL] = positions[["pxl_col_in_fullres", "pxl_row_in_fullres"]].to_numpy()
+    for name in ("in_tissue", "array_row", "array_col"):
+        adata.obs[name] = positions[name].to_numpy()
+    adata.uns[keys.SPATIAL] = {sample: _read_images(layout, images)}
+    if table := layout.find("barcode_fluorescence_intensity.csv"):
+        stains = read_by_barcode(table, adata.obs_names)
+        stains = stains.loc[:, stains.columns.str.lower().str.endswith(("_mean", "_stdev"))]
+        adata.obsm[keys.FLUORESCENCE] = stains.apply(numbers, source=table)
+    return adata
+
+
+def read_positions(path: Path) -> pd.DataFrame:
+    """The six standard columns, indexed by barcode, with or without their header."""
+    table = read_table(path)
+    columns = [find_column(table, [name]) for name in POSITION_COLUMNS]
+    if columns[0] is None and columns[-1] is not None:
+        columns[0] = table.iloc[:, 0]
+    if any(column is None for column in columns):
+        if not str(table.columns[-3:][0]).isdecimal():
+            if all(column is None for column in columns[-2:]) and table.shape[1] >= 6:
+                columns = [table.iloc[:, i] for i in range(-6, 0)]
+        elif table.shape[1] == len(columns):
+            columns = [column for _, column in read_table(path, header=False).items()]
+    found = [column for column in columns if column is not None]
+    if len(found) < len(POSITION_COLUMNS):
+        raise InputError(
+            f"{path} should have the columns {', '.join(POSITION_COLUMNS)}, but starts with "
+            f"{examples(table.columns, 7)}. Use the file as Space Ranger wrote it."
+        )
+    barcodes, in_tissue, *places = found
+    in_tissue = (
+        in_tissue.astype(str).str.upper().map(lambda x: {"TRUE": "1", "FALSE": "0"}.get(x, x))
+    )
+    parsed = [numbers(column, path) for column in (in_tissue, *places)]
+    positions = pd.concat(parsed, axis=1, keys=POSITION_COLUMNS[1:]).set_axis(barcodes.to_numpy())
+    if (gaps := positions.isna().any(axis=1)).any():
+        raise InputError(
+            f"{path} has empty cells for {examples(positions.index[gaps])}. Copy the file in full."
+        )
+    return positions.apply(lambda x: x.astype(np.int64) if (x % 1 == 0).all() else x)
+
+
+def _read_images(layout: Layout, images: bool) -> dict[str, Any]:
+    record: dict[str, Any] = {keys.IMAGES: {}, keys.SCALE_FACTORS: {}}
+    if path := layout.find("scalefactors_json.json"):
+        with reading(path, "scale factors"), open_file(path) as file:
+            factors = json.load(file).items()
+        record[keys.SCALE_FACTORS] = {
+            name: float(value) for name, value in factors if isinstance(value, int | float)
+        }
+    for name in keys.BUNDLED_IMAGES if images else ():
+        if path := layout.find(f"tissue_{name}_image.png"):
+            from tissuedomains.images.plain import decode_picture
+
+            with reading(path, "an image"), open_file(path) as file:
+                record[keys.IMAGES][name] = decode_picture(file)
+    return record

@@ -1,0 +1,77 @@
+"""What an AnnData says about its spots: where they are, and whose they are."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+
+from tissuedomains.core import keys
+from tissuedomains.core.arrays import Bools, Floats
+from tissuedomains.core.errors import InputError, examples
+from tissuedomains.readers.tables import find_column
+
+
+def coordinates(adata: AnnData) -> Floats:
+    """Spots × 2, or × 3 for a volume, x first and with their original type."""
+    matrices = {name.lower(): name for name in adata.obsm}
+    found = [adata.obsm[matrices[name]] for name in keys.COORDINATE_MATRICES if name in matrices]
+    for pair in keys.COORDINATE_COLUMNS:
+        columns = [find_column(adata.obs, [name]) for name in pair]
+        if not found and all(column is not None for column in columns):
+            found = [np.column_stack(columns)]
+    if not found:
+        raise InputError(
+            "The input has no coordinates. Put them in obsm['spatial'] or in the obs columns x "
+            "and y, or give a table of them with --coordinates."
+        )
+    places = np.asarray(found[0])
+    if places.ndim != 2 or places.shape[1] not in (2, 3):
+        raise InputError(f"Coordinates need 2 or 3 columns, but have the shape {places.shape}.")
+    try:
+        return places if places.dtype.kind in "iuf" else places.astype(float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The coordinates must be numbers ({error}). Convert them.") from error
+
+
+def in_tissue(adata: AnnData) -> Bools:
+    if keys.IN_TISSUE not in adata.obs:
+        return np.ones(adata.n_obs, bool)
+    flags = adata.obs[keys.IN_TISSUE].astype(str).str.upper()
+    return ~flags.isin(["0", "0.0", "FALSE"]).to_numpy()
+
+
+def check_one_section(adata: AnnData) -> None:
+    for name in keys.SAMPLE_COLUMNS:
+        column = find_column(adata.obs, [name])
+        if column is not None and 1 < column.nunique() < adata.n_obs:
+            raise InputError(
+                f"obs[{column.name!r}] names {column.nunique()} samples "
+                f"({examples(column.unique())}), and their tissue must not be joined. Analyse one "
+                f"at a time: adata[adata.obs[{column.name!r}] == name]. If they are parts of one "
+                "section, rename the column."
+            )
+    if not adata.obs_names.is_unique:
+        raise InputError(
+            f"The barcodes {examples(adata.obs_names[adata.obs_names.duplicated()])} occur more "
+            "than once, as if sections were joined. Analyse one section at a time, or call "
+            "adata.obs_names_make_unique()."
+        )
+
+
+def slide_record(adata: AnnData) -> Mapping[str, Any]:
+    """This section's entry of `uns['spatial']`, or an empty one."""
+    entries = adata.uns.get(keys.SPATIAL)
+    if not isinstance(entries, Mapping):
+        return {}
+    records = {name: entry for name, entry in entries.items() if isinstance(entry, Mapping)}
+    if len(records) <= 1:
+        return next(iter(records.values()), {})
+    for name in keys.SAMPLE_COLUMNS:
+        column = find_column(adata.obs, [name])
+        if column is not None and str(column.iloc[0]) in records:
+            return records[str(column.iloc[0])]
+    raise InputError(
+        f"uns['spatial'] holds several sections ({examples(records)}), and no column of obs says "
+        "which this is. Set obs['library_id'], or delete the other entries."
+    )

@@ -1,0 +1,98 @@
+"""10x Genomics feature-barcode matrices, as HDF5 or Matrix Market files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from anndata.utils import make_index_unique
+from scipy import sparse
+
+from tissuedomains.core import keys
+from tissuedomains.core.arrays import Sparse
+from tissuedomains.core.errors import InputError, reading
+from tissuedomains.core.limits import check_size
+from tissuedomains.readers.tables import open_file, suffix
+
+
+def read_tenx(path: Path) -> AnnData:
+    """Read an `.h5` file, a `matrix.mtx` file with its siblings, or their folder."""
+    if path.is_dir():
+        path = _sibling(path / "matrix.mtx", ["matrix.mtx"])
+    with reading(path, "a 10x matrix"):
+        return _read_hdf5(path) if suffix(path) == ".h5" else _read_matrix_market(path)
+
+
+def _read_hdf5(path: Path) -> AnnData:
+    with open_file(path) as stream, h5py.File(stream, "r") as file:
+        group = file["matrix"]
+        n_features, n_spots = (int(size) for size in group["shape"][:])
+        _check_declared(path, n_spots, n_features, group["data"].size)
+        index_type = np.int32 if group["data"].size < 2**31 else np.int64
+        counts = sparse.csr_matrix(
+            (
+                group["data"].astype(np.float32)[:],
+                group["indices"].astype(index_type)[:],
+                group["indptr"].astype(index_type)[:],
+            ),
+            shape=(n_spots, n_features),
+        )
+        counts.check_format()
+        columns = [
+            group["features"][name].asstr("utf-8")[:] for name in ("id", "name", "feature_type")
+        ]
+        return _assemble(counts, group["barcodes"].asstr("utf-8")[:], columns)
+
+
+def _read_matrix_market(path: Path) -> AnnData:
+    from scipy.io import mminfo, mmread
+
+    n_features, n_spots, n_values = mminfo(path)[:3]
+    _check_declared(path, n_spots, n_features, n_values)
+    barcodes, features = (
+        pd.read_csv(_sibling(path, names), sep="\t", header=None, dtype=str, na_filter=False)
+        for names in (["barcodes.tsv"], ["features.tsv", "genes.tsv"])
+    )
+    if (len(features), len(barcodes)) != (n_features, n_spots):
+        raise InputError(
+            f"{path} is {n_features} features × {n_spots} barcodes, but the lists beside it have "
+            f"{len(features)} and {len(barcodes)}. Use the three files of one export."
+        )
+    ids = features[0]
+    columns = [ids, features.get(1, ids), features.get(2, ["Gene Expression"] * len(ids))]
+    counts = sparse.csr_matrix(mmread(path, spmatrix=False).T, dtype=np.float32)
+    return _assemble(counts, barcodes[0], columns)
+
+
+def _sibling(matrix: Path, names: Sequence[str]) -> Path:
+    prefix = matrix.name.removesuffix(".gz").removesuffix("matrix.mtx")
+    for name in names:
+        for suffix in ("", ".gz"):
+            if (path := matrix.with_name(prefix + name + suffix)).is_file():
+                return path
+    raise InputError(
+        f"{matrix.parent} has no {prefix}{names[0]}. Copy the matrix, barcodes and features files."
+    )
+
+
+def _check_declared(path: Path, n_spots: int, n_features: int, n_values: int) -> None:
+    for what, size in (("spots", n_spots), ("features", n_features), ("stored values", n_values)):
+        check_size(path, what, size)
+
+
+def _assemble(counts: Sparse, barcodes: Sequence[str], columns: Sequence[Sequence[str]]) -> AnnData:
+    ids, names, types = (np.asarray(column, object) for column in columns)
+    return AnnData(
+        counts,
+        obs=pd.DataFrame(index=np.asarray(barcodes, object)),
+        var=pd.DataFrame(
+            {keys.GENE_IDS: ids, keys.FEATURE_TYPES: types}, index=unique_names(names)
+        ),
+    )
+
+
+def unique_names(names: Sequence[str]) -> pd.Index:
+    """Number the repeats of a feature's name, as scanpy does."""
+    return make_index_unique(pd.Index(names, dtype=object))

@@ -1,0 +1,85 @@
+"""Writing domains into an AnnData, and reading them back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from tissuedomains.analysis.contributions import modality_shares
+from tissuedomains.clustering.hierarchy import Domains
+from tissuedomains.clustering.partition import confidence
+from tissuedomains.core.arrays import Bools, Floats
+from tissuedomains.core.errors import InputError
+from tissuedomains.core.keys import ResultKeys
+from tissuedomains.spatial.graph import Graph
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Result:
+    domains: Domains
+    embedding: Floats
+    usable: Bools
+    record: dict[str, Any]
+
+
+def store(adata: AnnData, key: ResultKeys, result: Result, graph: Graph) -> None:
+    domains, usable = result.domains, result.usable
+
+    def for_all_spots(values: Floats) -> Floats:
+        full = np.full((len(usable), *values.shape[1:]), np.nan, np.float32)
+        full[usable] = values
+        return full
+
+    codes = np.full(len(usable), -1)
+    codes[usable] = domains.labels
+    names = [str(number + 1) for number in range(domains.count)]
+    shares = modality_shares(
+        result.embedding, result.record["component_modalities"], domains.labels, graph
+    )
+    adata.obs[key.label] = pd.Categorical.from_codes(codes, names)
+    adata.obs[key.confidence] = for_all_spots(confidence(domains, graph))
+    adata.obsm[key.probabilities] = for_all_spots(domains.probabilities.T)
+    adata.obsm[key.embedding] = for_all_spots(result.embedding)
+    adata.uns.pop(f"{key.label}_colors", None)
+    adata.uns[key.label] = storable(result.record) | {
+        "format_version": FORMAT_VERSION,
+        "n_domains": domains.count,
+        "modality_shares": shares.set_axis(names),
+    }
+
+
+def load(adata: AnnData, key: ResultKeys) -> Result:
+    needed = (
+        (adata.obs, key.label),
+        (adata.obsm, key.probabilities),
+        (adata.obsm, key.embedding),
+        (adata.uns, key.label),
+    )
+    if any(name not in place for place, name in needed):
+        raise InputError(
+            f"There is no result called {key.label!r} here. Run td.find_domains(adata) first, or "
+            "tissuedomains run without --labels-only."
+        )
+    record, labels = dict(adata.uns[key.label]), adata.obs[key.label]
+    if record["format_version"] > FORMAT_VERSION:
+        raise InputError("A newer release of tissuedomains made this result. Upgrade to open it.")
+    usable = labels.notna().to_numpy()
+    probabilities = adata.obsm[key.probabilities][usable].T
+    if len(labels.cat.categories) != len(probabilities) or labels.nunique() != len(probabilities):
+        raise InputError(
+            f"obs[{key.label!r}] has changed since it was found. Run find_domains again."
+        )
+    domains = Domains(labels.cat.codes.to_numpy(int)[usable], probabilities)
+    return Result(domains, adata.obsm[key.embedding][usable], usable, record)
+
+
+def storable(value: Any) -> Any:
+    """Without None and tuples, which not every release of anndata can write or read."""
+    if isinstance(value, Mapping):
+        return {str(name): storable(item) for name, item in value.items() if item is not None}
+    return list(value) if isinstance(value, tuple) else value
