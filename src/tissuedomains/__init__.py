@@ -8,19 +8,44 @@ from tissuedomains.core.version import __version__
 
 if TYPE_CHECKING:
     from tissuedomains import plotting as pl
+    from tissuedomains.analysis.agreement import dice
     from tissuedomains.datasets.simulation import simulate
     from tissuedomains.readers.section import read
+    from tissuedomains.readers.slide_grid import tile_slide
+    from tissuedomains.workflows.comparison import compare_regions
     from tissuedomains.workflows.domains import find_domains
+    from tissuedomains.workflows.gene_link import link_genes, predict_genes
     from tissuedomains.workflows.recut import recut
+    from tissuedomains.workflows.regions import find_regions
 
-__all__ = ["InputError", "__version__", "find_domains", "pl", "read", "recut", "simulate"]
+__all__ = [
+    "InputError",
+    "__version__",
+    "compare_regions",
+    "dice",
+    "find_domains",
+    "find_regions",
+    "link_genes",
+    "pl",
+    "predict_genes",
+    "read",
+    "recut",
+    "simulate",
+    "tile_slide",
+]
 
 # Names load on first use, so that `--help` imports no numerical library.
 _MODULES = {
+    "compare_regions": "workflows.comparison",
+    "dice": "analysis.agreement",
     "find_domains": "workflows.domains",
+    "find_regions": "workflows.regions",
+    "link_genes": "workflows.gene_link",
+    "predict_genes": "workflows.gene_link",
     "read": "readers.section",
     "recut": "workflows.recut",
     "simulate": "datasets.simulation",
+    "tile_slide": "readers.slide_grid",
 }
 
 

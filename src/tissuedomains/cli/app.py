@@ -13,7 +13,7 @@ from typer import Argument, Option
 from tissuedomains.cli.display import ShownProgress, summary
 from tissuedomains.cli.options import named_values, parse_settings, with_settings
 from tissuedomains.core.errors import InputError
-from tissuedomains.core.settings import IMAGE, resolve
+from tissuedomains.core.settings import IMAGE, NETWORKS, PER_SECTION_SETTINGS, resolve, spread
 from tissuedomains.core.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -22,10 +22,17 @@ Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder fo
 Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace the results already in the folder.")
 ]
-LabelsOnly = Annotated[bool, Option("--labels-only", help="Write only domains.csv and run.json.")]
-Annotation = Annotated[
-    Path | None, Option(metavar="FILE", help="Labels to score against. Never used to fit.")
+LabelsOnly = Annotated[bool, Option("--labels-only", help="Write only the labels and run.json.")]
+ANNOTATION = "Labels to score against. Never used to fit."
+COORDINATES = "Barcode, x and y, if the input has none."
+Annotation = Annotated[Path | None, Option(metavar="FILE", help=ANNOTATION)]
+Preset = Annotated[
+    str, Option(metavar="default|paper", help="Our settings, or the published method.")
 ]
+CacheFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="Where features are cached.", rich_help_panel=NETWORKS)
+]
+NoCache = Annotated[bool, Option("--no-cache", help="Cache nothing.", rich_help_panel=NETWORKS)]
 
 
 def _show_version(asked: bool) -> None:
@@ -52,9 +59,7 @@ def run(
     ],
     output: Folder,
     domains: Annotated[str, Option(metavar="N|auto", help="Number of domains.")] = "auto",
-    preset: Annotated[
-        str, Option(metavar="default|paper", help="Our method, or Proust as published.")
-    ] = "default",
+    preset: Preset = "default",
     image: Annotated[
         Path | None, Option(metavar="FILE", help="The section's scan.", rich_help_panel=IMAGE)
     ] = None,
@@ -65,20 +70,23 @@ def run(
         list[str] | None,
         Option(metavar="NAME=FILE", help="Add a modality from a file, obs:COLUMN or obsm:KEY."),
     ] = None,
-    coordinates: Annotated[
-        Path | None, Option(metavar="FILE", help="Barcode, x and y, if the input has none.")
-    ] = None,
+    coordinates: Annotated[Path | None, Option(metavar="FILE", help=COORDINATES)] = None,
     annotation: Annotation = None,
     labels_only: LabelsOnly = False,
     overwrite: Overwrite = False,
+    cache: CacheFolder = None,
+    no_cache: NoCache = False,
     **settings: Any,
 ) -> None:
-    """Find the domains of a section."""
+    """Find the domains of a section, from its molecules and its image."""
     with _reporting() as progress:
         if len(inputs) > 1:
-            raise InputError("Sections cannot be analysed jointly yet. Run one input at a time.")
-        changes = parse_settings(settings) | {"use_image": not no_image}
-        resolve(preset, domains, changes)
+            raise InputError("run takes one section at a time. Run it once for each input.")
+        changes = parse_settings(settings) | {
+            "use_image": not no_image,
+            "cache": not no_cache and (cache or True),
+        }
+        resolve("run", preset, domains, changes)
         from tissuedomains.cli import jobs
 
         files = jobs.Files(
@@ -86,6 +94,56 @@ def run(
         )
         arguments = changes | {"n_domains": domains, "preset": preset}
         record = jobs.run(files, jobs.Output(output, overwrite, labels_only), arguments, progress)
+    print(summary(record, output))
+
+
+@app.command()
+@with_settings
+def morphology(
+    inputs: Annotated[
+        list[Path], Argument(metavar="INPUT...", help="Sections, tables of spots, or slides.")
+    ],
+    output: Folder,
+    regions: Annotated[str, Option(metavar="N|auto", help="Number of regions.")] = "auto",
+    preset: Preset = "default",
+    image: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Each input's scan.", rich_help_panel=IMAGE)
+    ] = None,
+    coordinates: Annotated[list[Path] | None, Option(metavar="FILE", help=COORDINATES)] = None,
+    annotation: Annotated[list[Path] | None, Option(metavar="FILE", help=ANNOTATION)] = None,
+    merge_label: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="Count one annotation label as another.")
+    ] = None,
+    drop_label: Annotated[
+        list[str] | None,
+        Option(metavar="LABEL", help="Leave an annotation label out of the scores."),
+    ] = None,
+    compare: Annotated[
+        bool, Option("--compare", help="Also try each network and clustering alone.")
+    ] = False,
+    labels_only: LabelsOnly = False,
+    overwrite: Overwrite = False,
+    cache: CacheFolder = None,
+    no_cache: NoCache = False,
+    **settings: Any,
+) -> None:
+    """Find regions from H&E alone, and link them to genes where there are counts."""
+    with _reporting() as progress:
+        changes = parse_settings(settings) | {"cache": not no_cache and (cache or True)}
+        resolve("morphology", preset, regions, changes | dict.fromkeys(PER_SECTION_SETTINGS))
+        given = {"--coordinates": coordinates, "--image": image, "--annotation": annotation}
+        each = zip(inputs, *(spread(*pair, len(inputs)) for pair in given.items()), strict=True)
+        from tissuedomains.cli import jobs, morphology_job
+
+        record = morphology_job.morphology(
+            [jobs.Files(*paths) for paths in each],
+            jobs.Output(output, overwrite, labels_only),
+            changes | {"n_regions": regions, "preset": preset},
+            morphology_job.Extras(
+                named_values(merge_label or [], "--merge-label"), drop_label or [], compare
+            ),
+            progress,
+        )
     print(summary(record, output))
 
 
@@ -107,7 +165,7 @@ def recut(
 
         arguments = {"n_domains": domains, "split": split}
         record = jobs.recut(
-            results, jobs.Output(output, overwrite, labels_only), arguments, annotation, progress
+            results, annotation, jobs.Output(output, overwrite, labels_only), arguments, progress
         )
     print(summary(record, output))
 

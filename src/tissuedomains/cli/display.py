@@ -40,17 +40,35 @@ class ShownProgress(Progress):
 
 
 def summary(record: Mapping[str, Any], folder: Path) -> str:
-    used = [name for name, facts in record["modalities"].items() if facts["components"]]
-    lines = [
-        f"{record['n_domains']} domains in {record['n_spots']:,} "
-        f"{'simulated ' * record['simulated']}spots, from {', '.join(used)}."
-    ]
-    if (scores := record.get("count_scores")) and "recut_from" not in record:
-        best, *others = sorted(scores, key=scores.get, reverse=True)[: 1 + RUNNERS_UP]
-        runners_up = ", ".join(f"{count} ({scores[count]:.2f})" for count in others) or "none"
-        lines.append(f"The data chose {best} (score {scores[best]:.2f}). Runners-up: {runners_up}.")
-    if scores := record["scores"]:
+    used = [name for name, facts in record.get("modalities", {}).items() if facts["components"]]
+    what = "domains" if record["command"] == "run" else "regions"
+    source, samples = ", ".join(used or record["settings"]["model"]), record["samples"]
+    lines = []
+    for sample in samples:
         lines.append(
-            f"ARI {scores['ari']:.3f}, NMI {scores['nmi']:.3f}, on {scores['n_spots']:,} annotated spots."
+            f"{sample['sample']}: {sample['n_domains']} {what} in {sample['n_spots']:,} "
+            f"{'simulated ' * record['simulated']}spots, from {source}."
+        )
+        if (scores := sample.get("count_scores")) and "recut_from" not in record:
+            lines.append(_runners_up(scores, str(sample["n_domains"])))
+        if sample["scores"]:
+            lines.append(_agreement(sample["scores"]))
+    if len(samples) > 1 and record["scores"]:
+        lines.append("Together: " + _agreement(record["scores"]))
+    if prediction := record.get("gene_prediction"):
+        lines.append(
+            f"Gene prediction ({prediction['validation']}): mean r "
+            f"{prediction['r_morphology']:.2f}, against {prediction['r_colour']:.2f} from colour."
         )
     return "\n".join([*lines, f"Results are in {folder}"])
+
+
+def _runners_up(scores: Mapping[str, float], chosen: str) -> str:
+    others = sorted(scores.keys() - {chosen}, key=lambda count: -scores[count])[:RUNNERS_UP]
+    listed = ", ".join(f"{count} ({scores[count]:.2f})" for count in others) or "none"
+    own = f" (score {scores[chosen]:.2f})" if chosen in scores else ""
+    return f"The data chose {chosen}{own}. Runners-up: {listed}."
+
+
+def _agreement(scores: Mapping[str, float]) -> str:
+    return f"ARI {scores['ari']:.3f}, NMI {scores['nmi']:.3f}, on {scores['n_spots']:,} annotated spots."

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 import typer
 
 from tissuedomains.core.errors import InputError
-from tissuedomains.core.settings import OPTIONS, PRESETS, choices
+from tissuedomains.core.settings import FIELDS, OPTIONS, PER_SECTION_SETTINGS, PRESETS, choices
 
 Command = TypeVar("Command", bound=Callable[..., None])
 FLAGS = {
@@ -16,37 +16,50 @@ FLAGS = {
     "n_genes": "--genes",
     "n_starts": "--starts",
     "weights": "--weight",
+    "n_factors": "--factors",
+    "region_clustering": "--clustering",
 }
 
 
 def with_settings(command: Command) -> Command:
-    """Replace the command's `**settings` with one option for each setting."""
+    """Replace the command's `**settings` with one option for each of its settings."""
     signature = inspect.signature(command)
     own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
-    added = [_parameter(entry) for entry in OPTIONS.values()]
+    added = [_parameter(command.__name__, entry) for entry in OPTIONS[command.__name__].values()]
     command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
     return command
 
 
-def _parameter(entry: Field[Any]) -> inspect.Parameter:
-    kind: Any
+def flag(name: str) -> str:
+    return FLAGS.get(name, "--" + name.replace("_", "-"))
+
+
+def _kind(entry: Field[Any]) -> tuple[Any, str]:
+    """The type that Typer parses, and its name in the help."""
     if allowed := choices(entry.type):
-        kind, metavar = str, "|".join(allowed) if len(allowed) < 5 else "NAME"
-    elif get_origin(entry.type) is Mapping:
-        kind, metavar = list[str], "NAME=X"
-    elif get_origin(entry.type) is tuple:
-        kind, metavar = str, "A,B"
-    else:
-        kind, metavar = (int, "N") if int in (entry.type, *get_args(entry.type)) else (float, "X")
-    default, paper = (getattr(preset, entry.name) for preset in PRESETS.values())
+        return str, "|".join(allowed) if len(allowed) < 4 else "CHOICE"
+    if entry.name == "model":
+        return list[str], "NAME"
+    if get_origin(entry.type) is Mapping:
+        return list[str], "NAME=X"
+    if get_origin(entry.type) is tuple:
+        return str, "A,B"
+    kinds = (entry.type, *get_args(entry.type))
+    return (str, "FILE") if str in kinds else (int, "N") if int in kinds else (float, "X")
+
+
+def _parameter(task: str, entry: Field[Any]) -> inspect.Parameter:
+    kind, metavar = _kind(entry)
+    if task == "morphology" and entry.name in PER_SECTION_SETTINGS:
+        kind = list[kind]
+    default, paper = (_shown(getattr(preset, entry.name)) for preset in PRESETS[task].values())
+    listing = f" One of {', '.join(choices(entry.type))}." if metavar == "CHOICE" else ""
     option = typer.Option(
-        FLAGS.get(entry.name, "--" + entry.name.replace("_", "-")),
-        help=entry.metadata["help"]
-        + (f" One of {', '.join(allowed)}." if metavar == "NAME" else ""),
+        flag(entry.name),
+        help=entry.metadata["help"] + listing,
         metavar=metavar,
         rich_help_panel=entry.metadata["group"],
-        show_default=default not in (None, (), {})
-        and f"{default}" + f"; paper: {paper}" * (paper != default),
+        show_default=default + f"; paper: {paper}" * (paper != default) or False,
     )
     annotation: Any = Annotated[kind | None, option]
     return inspect.Parameter(
@@ -54,26 +67,33 @@ def _parameter(entry: Field[Any]) -> inspect.Parameter:
     )
 
 
+def _shown(value: Any) -> str:
+    if isinstance(value, tuple | Mapping):
+        return ", ".join(value)
+    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+
 def parse_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    parsed = dict(values)
-    for name, value in values.items():
-        if value is not None and get_origin(OPTIONS[name].type) is Mapping:
-            flag = FLAGS.get(name, "--" + name.replace("_", "-"))
-            pairs = named_values((pair for item in value for pair in item.split(",")), flag)
+    parsed = {name: None if value == [] else value for name, value in values.items()}
+    for name, value in parsed.items():
+        if value is not None and get_origin(FIELDS[name].type) is Mapping:
+            pairs = named_values((pair for item in value for pair in item.split(",")), flag(name))
             try:
                 parsed[name] = {modality: float(number) for modality, number in pairs.items()}
             except ValueError as error:
-                raise InputError(f"{flag} takes NAME=NUMBER, such as image=1 ({error}).") from None
+                raise InputError(
+                    f"{flag(name)} takes NAME=NUMBER, such as image=1 ({error})."
+                ) from None
     return parsed
 
 
-def named_values(items: Iterable[str], flag: str) -> dict[str, str]:
+def named_values(items: Iterable[str], option: str) -> dict[str, str]:
     pairs: dict[str, str] = {}
     for item in items:
         name, _, value = (part.strip() for part in item.partition("="))
         if not name or not value:
-            raise InputError(f"{flag} takes NAME=VALUE, not {item!r}.")
+            raise InputError(f"{option} takes NAME=VALUE, not {item!r}.")
         if name.lower() in pairs:
-            raise InputError(f"{flag} names {name!r} twice. Give each name once.")
+            raise InputError(f"{option} names {name!r} twice. Give each name once.")
         pairs[name.lower()] = value
     return pairs

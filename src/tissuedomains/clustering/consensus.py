@@ -18,8 +18,8 @@ from tissuedomains.core.parallel import thread_map
 from tissuedomains.embedding.components import leading_axes
 from tissuedomains.embedding.fusion import Embedding
 
-KEPT_SHARE = 0.65
-N_STARTS = 10
+KEPT_SHARE = 0.5
+N_STARTS = 16
 SHARPNESS = 6.0
 SPOTS_AT_A_TIME = 4096
 

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from tissuedomains.clustering.consensus import best_candidates, stacked_memberships
 from tissuedomains.clustering.ensemble import Batch
 from tissuedomains.clustering.kmeans import one_hot
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.spatial.sampling import spread_sample
 
 SILHOUETTE_SAMPLE = 4000
+PRICE = 0.11
+AMPLE_SPOTS = 5000
 
 
 def silhouettes(points: Floats, labellings: Sequence[Ints]) -> list[float]:
@@ -35,17 +36,16 @@ def _silhouette(distances: Floats, labels: Ints) -> float:
     return float(np.where(sizes[labels] > 1, widths, 0).mean())
 
 
-def stability(batches: Sequence[Batch], count: int) -> float:
-    """The mean adjusted Rand index between the candidates with `count` domains."""
-    stacked = stacked_memberships(best_candidates(batches, count))
-    n_candidates = len(stacked) // count
-    tables = (stacked @ stacked.T).reshape(n_candidates, count, n_candidates, count)
-    together = np.square(tables, dtype=float).sum(axis=(1, 3)) / stacked.shape[1] ** 2
-    own = np.square(stacked.mean(axis=1, dtype=float)).reshape(n_candidates, count).sum(axis=1)
-    chance = np.outer(own, own)
-    indices = (together - chance) / np.maximum((own[:, None] + own) / 2 - chance, 1e-9)
-    return float(indices[~np.eye(n_candidates, dtype=bool)].mean())
+def count_merits(batches: Sequence[Batch], counts: Sequence[int], n_spots: int) -> list[float]:
+    """The share of the best fit that each count reaches, less a price for its domains.
 
-
-def count_merit(batches: Sequence[Batch], count: int) -> float:
-    return stability(batches, count) + 0.2 * np.log(count)
+    Fit stops rising at the true count if the tissue has one. Where it keeps rising, the price
+    decides. That is higher for a small section, whose noise is easier to fit.
+    """
+    best = [
+        max(one.qualities[count].max() for one in batches if count in one.qualities)
+        for count in counts
+    ]
+    reached = np.maximum.accumulate(np.maximum(best, 0))
+    price = PRICE * np.array(counts) ** 1.5 / min(n_spots, AMPLE_SPOTS) ** 0.3
+    return (reached / max(reached[-1], 1e-9) - price).tolist()

@@ -1,4 +1,4 @@
-"""Many candidate partitions: mixtures on several views, each merged down to any count."""
+"""Many candidate partitions: mixtures on several views, each merged down to the wanted counts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,41 +14,35 @@ from tissuedomains.core.parallel import thread_map
 from tissuedomains.embedding.fusion import Embedding
 from tissuedomains.spatial.graph import Graph
 
-KMEANS_STEPS = 10
-EM_STEPS = 15
-SHRINKAGE = 0.1
-SHARES = (0.5, 1.0)
-POWERS = (0.0, 0.6)
-MERGE_SHARE = 0.6
-MERGE_POWER = 0.0
-CYCLE = True
+KMEANS_STEPS = 8
+EM_STEPS = 20
+SHRINKAGE = 0.15
+FEWEST_COMPONENTS = 8
+# Smoothed neighbours repeat each other, so a mixture learns as much from this many.
+SPOTS_PER_CLUSTER = 200
 
 
 @dataclass(frozen=True)
 class View:
     coarse: bool
     share: float
-    """Share of the components used."""
+    """Share of the components that it uses."""
     flattening: float
     """Each spot is divided by this power of its length, which plays down depth and outliers."""
 
     def of(self, embedding: Embedding) -> Floats:
-        values = embedding.coarse if self.coarse else embedding.fine
-        return flatten(values[:, : leading_width(embedding, self.share)], self.flattening)
+        width = max(round(self.share * embedding.width), FEWEST_COMPONENTS)
+        values = (embedding.coarse if self.coarse else embedding.fine)[:, :width]
+        lengths = np.linalg.norm(values, axis=1, keepdims=True) + np.float32(1e-6)
+        return values / lengths ** np.float32(self.flattening)
 
 
-def leading_width(embedding, share):
-    return max(round(share * embedding.width), min(embedding.width, 8))
-
-
-def flatten(values, power):
-    lengths = np.linalg.norm(values, axis=1, keepdims=True)
-    return values / (lengths + np.float32(1e-6)) ** np.float32(power)
+VIEWS = [View(*parts) for parts in product((False, True), (0.5, 1.0), (0.0, 0.6))]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Several starts of one mixture."""
+    """Several starts of one mixture, and what each becomes at each count."""
 
     view: View
     mixtures: Mixtures
@@ -60,26 +54,28 @@ class Batch:
 def fit_ensemble(
     embedding: Embedding,
     graph: Graph,
+    *,
     sizes: Sequence[int],
+    counts: Sequence[int],
     n_starts: int,
     rng: np.random.Generator,
 ) -> list[Batch]:
-    whitened = whiten(
-        flatten(embedding.local[:, : leading_width(embedding, MERGE_SHARE)], MERGE_POWER)
-    )
+    """Fit mixtures of each size on each view. The spots must be in an order of their own."""
+    whitened = whiten(embedding.local)
     moment = second_moment(whitened)
-    adjacency = graph.adjacency
 
     def fit(task: tuple[tuple[View, int], np.random.Generator]) -> Batch:
         (view, size), own_rng = task
         points = view.of(embedding)
-        start = kmeans(points, size, n_starts=n_starts, n_steps=KMEANS_STEPS, rng=own_rng)[0]
-        fitted = fit_mixtures(points, start, max_steps=EM_STEPS, shrinkage=SHRINKAGE)
-        path = merge_path(summarise(fitted.memberships, whitened, adjacency))
-        merged = {clusters.sizes.shape[1]: clusters for clusters in path}
+        n_fitted = min(SPOTS_PER_CLUSTER * max(sizes), len(points))
+        fitted = points[np.sort(own_rng.choice(len(points), n_fitted, replace=False))]
+        start = kmeans(fitted, size, n_starts=n_starts, n_steps=KMEANS_STEPS, rng=own_rng)[0]
+        mixtures = fit_mixtures(fitted, start, max_steps=EM_STEPS, shrinkage=SHRINKAGE).mixtures
+        memberships = mixtures.predict(points)
+        path = merge_path(summarise(memberships, whitened, graph), min(counts))
+        merged = {step.sizes.shape[1]: step for step in path if step.sizes.shape[1] in counts}
         qualities = {count: quality(clusters, moment) for count, clusters in merged.items()}
-        return Batch(view, fitted.mixtures, fitted.memberships, merged, qualities)
+        return Batch(view, mixtures, memberships, merged, qualities)
 
-    views = [View(*parts) for parts in product((False, True), SHARES, POWERS)]
-    plan = list(product(views, sizes))
+    plan = list(product(VIEWS, sizes))
     return list(thread_map(fit, zip(plan, rng.spawn(len(plan)), strict=True)))

@@ -41,8 +41,8 @@ def without_empty(labels: Ints, probabilities: Floats) -> Domains:
 
 
 def coarsen(domains: Domains, count: int, points: Floats, graph: Graph) -> Domains:
-    path = merge_path(summarise(domains.members[None], whiten(points), graph.adjacency))
-    merged = next(clusters for clusters in path if clusters.sizes.shape[1] == count)
+    path = merge_path(summarise(domains.members[None], whiten(points), graph), count)
+    *_, merged = path
     return domains.regroup(merged.origins[0].argmax(axis=0))
 
 

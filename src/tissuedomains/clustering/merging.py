@@ -6,36 +6,48 @@ from dataclasses import dataclass
 import numpy as np
 
 from tissuedomains.clustering.mixture import second_moment, shrink
-from tissuedomains.core.arrays import Floats, Sparse
+from tissuedomains.core.arrays import Floats
+from tissuedomains.spatial.graph import Graph
 
 # Without shrinkage, whitening would undo the modalities' weights.
-WHITENING_SHRINKAGE = 0.02
-SIZE_POWER = 0.5
-CONTACT_POWER = 0.5
-COHERENCE = 2.0
-ENTROPY = 0.5
+WHITENING_SHRINKAGE = 0.1
+# A border's own means count once they rest on more spots than this.
+BORDER_PRIOR = 3.0
+# A spot is at a border if the other side is within this many steps.
+BORDER_REACH = 3
+COHERENCE = 1.4
 
 
 @dataclass(frozen=True)
 class Clusters:
     """What merging needs to know of each start's clusters."""
 
-    sizes: Floats
-    """Starts × clusters."""
-    sums: Floats
-    """Starts × clusters × features."""
-    contacts: Floats
-    """Starts × clusters × clusters: graph edges between them."""
+    borders: Floats
+    """Starts × clusters × clusters × (features + 1).
+
+    Entry a, b sums the features of a's spots, and last the spots themselves, each weighted by
+    the share of its surroundings that is in b.
+    """
     origins: Floats
     """Starts × clusters × first clusters: marks the clusters that went into each."""
 
+    @property
+    def contacts(self) -> Floats:
+        return self.borders[..., -1]
+
+    @property
+    def sizes(self) -> Floats:
+        return self.contacts.sum(axis=2)
+
+    @property
+    def means(self) -> Floats:
+        return self.borders[..., :-1].sum(axis=2) / self.sizes[..., None]
+
     def combine(self, groups: Floats) -> "Clusters":
-        return Clusters(
-            (groups @ self.sizes[..., None])[..., 0],
-            groups @ self.sums,
-            groups @ self.contacts @ groups.transpose(0, 2, 1),
-            groups @ self.origins,
-        )
+        n_starts, n_groups, n_clusters = groups.shape
+        by_neighbour = (groups[:, None] @ self.borders).reshape(n_starts, n_clusters, -1)
+        borders = (groups @ by_neighbour).reshape(n_starts, n_groups, n_groups, -1)
+        return Clusters(borders, groups @ self.origins)
 
 
 def whiten(points: Floats) -> Floats:
@@ -44,23 +56,28 @@ def whiten(points: Floats) -> Floats:
     return centred @ (axes / np.sqrt(np.maximum(variances, 1e-30))).astype(points.dtype)
 
 
-def summarise(memberships: Floats, whitened: Floats, adjacency: Sparse) -> Clusters:
-    n_starts, n_clusters, _ = memberships.shape
-    contacts = np.stack([start @ (adjacency @ start.T) for start in memberships])
-    return Clusters(
-        memberships.sum(axis=2, dtype=np.float64) + 1e-9,
-        (memberships @ whitened).astype(np.float64),
-        contacts.astype(np.float64),
-        np.tile(np.eye(n_clusters), (n_starts, 1, 1)),
-    )
+def summarise(memberships: Floats, whitened: Floats, graph: Graph) -> Clusters:
+    n_starts, n_clusters, n_spots = memberships.shape
+    values = np.column_stack([whitened, np.ones(n_spots, whitened.dtype)])
+    borders = np.zeros((n_starts, n_clusters, n_clusters, values.shape[1]))
+    borders[..., -1] = 1e-9
+    for own, sums in zip(memberships, borders, strict=True):
+        own = np.where(own > 1e-3, own, 0)
+        nearby = own.T
+        for _ in range(BORDER_REACH):
+            nearby = graph.neighbour_mean @ nearby
+        for cluster, weights in enumerate(own):
+            rows = np.flatnonzero(weights)
+            sums[cluster] += (nearby[rows].T * weights[rows]) @ values[rows]
+    return Clusters(borders, np.tile(np.eye(n_clusters), (n_starts, 1, 1)))
 
 
-def merge_path(clusters: Clusters) -> Iterator[Clusters]:
-    """Yield the clusters, then what is left after each merge, down to one."""
+def merge_path(clusters: Clusters, fewest: int = 1) -> Iterator[Clusters]:
+    """Yield the clusters, and then what is left after each merge."""
     yield clusters
     n_starts, n_clusters = clusters.sizes.shape
     starts = np.arange(n_starts)
-    for count in range(n_clusters, 1, -1):
+    for count in range(n_clusters, fewest, -1):
         firsts, seconds = np.triu_indices(count, 1)
         cheapest = _merge_costs(clusters)[:, firsts, seconds].argmin(axis=1)
         target = np.tile(np.arange(count), (n_starts, 1))
@@ -71,22 +88,29 @@ def merge_path(clusters: Clusters) -> Iterator[Clusters]:
 
 
 def _merge_costs(clusters: Clusters) -> Floats:
-    """Ward's cost, softened for size and lowered by a long shared border."""
-    means = clusters.sums / clusters.sizes[..., None]
-    squares = np.square(means).sum(axis=2)
-    distances = squares[:, :, None] + squares[:, None] - 2 * means @ means.transpose(0, 2, 1)
-    pair_sizes = 1 / (1 / clusters.sizes[:, :, None] + 1 / clusters.sizes[:, None])
-    return distances * pair_sizes**SIZE_POWER / (clusters.contacts + 1) ** CONTACT_POWER
+    """Ward's cost, softened for size, and lowered by a border that is long or gradual."""
+    means, sizes, contacts = clusters.means, clusters.sizes, clusters.contacts
+    at_border = clusters.borders[..., :-1] + BORDER_PRIOR * means[:, :, None]
+    at_border /= contacts[..., None] + BORDER_PRIOR
+    gaps = means[:, :, None] - means[:, None]
+    distances = np.vecdot(gaps, gaps) + 1e-12
+    steps = np.vecdot(at_border - at_border.transpose(0, 2, 1, 3), gaps)
+    sharpness = (steps / distances).clip(0.1, 2)
+    pair_sizes = 1 / (1 / sizes[:, :, None] + 1 / sizes[:, None])
+    lengths = contacts + contacts.transpose(0, 2, 1) + 0.25
+    return distances * sharpness * np.sqrt(pair_sizes / lengths)
 
 
 def quality(clusters: Clusters, moment: Floats) -> Floats:
-    """Each start's log-likelihood per spot: tight in the features, and coherent in the tissue."""
-    n_spots = clusters.sizes[0].sum()
-    means = clusters.sums / clusters.sizes[..., None]
-    within = moment - means.transpose(0, 2, 1) @ clusters.sums / n_spots
-    tightness = -np.linalg.slogdet(within + 1e-3 * np.eye(len(moment)))[1] / 2
-    contacts = clusters.contacts + 1e-9
-    next_label = contacts / contacts.sum(axis=2, keepdims=True)
-    coherence = (contacts * np.log(next_label)).sum(axis=(1, 2)) / contacts.sum(axis=(1, 2))
-    shares = clusters.sizes / n_spots
-    return tightness + COHERENCE * coherence + ENTROPY * (shares * np.log(shares)).sum(axis=1)
+    """Each start's gain in log-likelihood per spot over one cluster.
+
+    Clusters should be tight in the features, whose second moment is `moment`, and coherent in
+    the tissue, where a spot should predict its neighbour's label.
+    """
+    means, contacts, sizes = clusters.means, clusters.contacts, clusters.sizes
+    n_spots = sizes[0].sum()
+    total = moment + 1e-2 * np.eye(len(moment))
+    within = total - means.transpose(0, 2, 1) @ (means * sizes[..., None]) / n_spots
+    tightness = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(within)[1]) / 2
+    surprise = -(contacts * np.log(contacts / sizes[..., None])).sum(axis=(1, 2)) / n_spots
+    return tightness - COHERENCE * surprise

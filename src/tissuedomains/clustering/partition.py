@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tissuedomains.clustering.consensus import fit_consensus
-from tissuedomains.clustering.count import count_merit, silhouettes
+from tissuedomains.clustering.count import count_merits, silhouettes
 from tissuedomains.clustering.ensemble import fit_ensemble
 from tissuedomains.clustering.hierarchy import Domains, refine, without_empty
 from tissuedomains.clustering.mixture import Mixtures, best_mixture
@@ -23,7 +23,7 @@ from tissuedomains.spatial.sampling import spread_sample
 FIT_SAMPLE = 20_000
 MOST_AUTOMATIC = 15
 SPOTS_PER_AUTOMATIC_DOMAIN = 10
-CLUSTERS_PER_DOMAIN = (1.0, 1.5, 2.0)
+CLUSTERS_PER_DOMAIN = (1.0, 1.25, 1.5, 2.0)
 COUNTING_SIZES = (6, 12, 20)
 
 
@@ -62,7 +62,14 @@ def partition(
             probabilities = mixture.predict(embedding.fine)[0]
         else:
             sizes = [min(int(np.ceil(count * share)), sample.size) for share in CLUSTERS_PER_DOMAIN]
-            batches = fit_ensemble(sample.embedding, graph, sizes, settings.n_starts, fitting_rng)
+            batches = fit_ensemble(
+                sample.embedding,
+                graph,
+                sizes=sizes,
+                counts=[count],
+                n_starts=settings.n_starts,
+                rng=fitting_rng,
+            )
             probabilities = fit_consensus(batches, count, fitting_rng).predict(embedding)
         labels = majority_vote(probabilities.argmax(axis=0), coordinates, settings.vote)
         domains = without_empty(labels, probabilities)
@@ -92,8 +99,10 @@ def _score_counts(
         ]
         return dict(zip(counts, silhouettes(points, labellings), strict=True))
     sizes = [min(size, sample.size) for size in COUNTING_SIZES]
-    batches = fit_ensemble(sample.embedding, sample.graph, sizes, 2, rng)
-    return {count: count_merit(batches, count) for count in counts}
+    batches = fit_ensemble(
+        sample.embedding, sample.graph, sizes=sizes, counts=counts, n_starts=2, rng=rng
+    )
+    return dict(zip(counts, count_merits(batches, counts, sample.size), strict=True))
 
 
 def in_tissue_order(domains: Domains, coordinates: Floats, graph: Graph) -> Domains:

@@ -11,6 +11,8 @@ GENE_IDS = "gene_ids"
 FLUORESCENCE = "fluorescence"
 """`obsm`: Space Ranger's mean and standard deviation of each stain under each spot."""
 SIMULATED = "simulated"
+TILED = "tiled"
+"""`uns`: the spots were laid on the image, so they need no check against it."""
 TRUE_DOMAIN = "true_domain"
 
 IMAGES = "images"
@@ -52,3 +54,19 @@ class ResultKeys:
     @property
     def embedding(self) -> str:
         return f"X_{self.label}"
+
+    @property
+    def rgb(self) -> str:
+        return f"{self.label}_rgb"
+
+    @property
+    def features(self) -> str:
+        return f"{self.label}_features"
+
+    @property
+    def colour(self) -> str:
+        return f"{self.label}_colour"
+
+    @property
+    def factors(self) -> str:
+        return f"{self.label}_factors"

@@ -1,6 +1,7 @@
 """Every setting of a run, declared once. The command line builds its options from these."""
 
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
@@ -23,6 +24,11 @@ Orientation = Literal[
 MAX_DOMAINS = 100
 
 MAIN, IMAGE, WEIGHTS, METHOD, TRAINING = "Options", "Image", "Weights", "Method", "Autoencoders"
+STAINS, NETWORKS, REGIONS = "Image features", "Pretrained networks", "Regions"
+GROUPS = {
+    "run": (MAIN, IMAGE, STAINS, NETWORKS, WEIGHTS, METHOD, TRAINING),
+    "morphology": (MAIN, IMAGE, NETWORKS, REGIONS),
+}
 
 
 def _setting(
@@ -38,14 +44,16 @@ def _setting(
 class Settings:
     preset: str = "default"
     n_domains: int | None = None
-    seed: int = _setting(0, MAIN, "Seed of every random draw.", 0, 2**63 - 1)
-    device: Literal["auto", "cpu", "cuda", "mps"] = _setting(
-        "auto", MAIN, "Where the autoencoders train."
-    )
+    use_image: bool = True
+    cache: bool | str = True
+    seed: int = _setting(0, MAIN, "Seed of every random draw.", 0, 2**32 - 1)
+    device: Literal["auto", "cpu", "cuda", "mps"] = _setting("auto", MAIN, "Where networks run.")
     assay: Assay = _setting("auto", MAIN, "What the input's matrix measures.")
 
-    use_image: bool = True
-    microns_per_pixel: float | None = _setting(None, IMAGE, "Pixel size of --image.", 1e-6)
+    microns_per_pixel: float | None = _setting(None, IMAGE, "Pixel size of the scan.", 1e-6)
+    pitch: float | None = _setting(
+        None, IMAGE, "Microns between spots: gives the scale, or spaces a slide's grid.", 1e-3
+    )
     coordinate_unit: Literal["pixel", "micron"] = _setting(
         "pixel", IMAGE, "Unit of the coordinates, which places them on --image."
     )
@@ -55,14 +63,45 @@ class Settings:
     orientation: Orientation | None = _setting(
         None, IMAGE, "How to turn --image to fit the spots. Stating it skips the check of the fit."
     )
-    channels: tuple[str, ...] = _setting((), IMAGE, "Stains to use, by name or number from 1.")
-    enhance: tuple[str, ...] = _setting((), IMAGE, "Sparse stains to threshold and widen.")
-    enhance_threshold: float = _setting(6.0, IMAGE, "Its threshold, in SD above the mean.", 0)
-    enhance_width: int = _setting(10, IMAGE, "Width of its maximum filter, in pixels.", 1, 500)
-    spot_diameter: float | None = _setting(None, IMAGE, "Patch width, in coordinate units.", 1e-9)
-    image_features: Literal["colour", "autoencoder"] = _setting(
-        "colour", IMAGE, "How a patch is described."
+    fiducials: str | None = _setting(None, IMAGE, "Point pairs: x, y, image_x, image_y.")
+    affine: str | None = _setting(None, IMAGE, "A matrix between the spots and --image.")
+    affine_from: Literal["spots", "image"] | None = _setting(
+        None, IMAGE, "What that matrix maps from. Xenium Explorer's maps from the image."
     )
+    reference_image: str | None = _setting(
+        None, IMAGE, "The image that the spots lie on, or 'bundled', to register --image to."
+    )
+
+    channels: tuple[str, ...] = _setting((), IMAGE, "Stains to use, by name or number from 1.")
+    enhance: tuple[str, ...] = _setting((), STAINS, "Sparse stains to threshold and widen.")
+    enhance_threshold: float = _setting(6.0, STAINS, "Its threshold, in SD above the mean.", 0)
+    enhance_width: int = _setting(10, STAINS, "Width of its maximum filter, in pixels.", 1, 500)
+    spot_diameter: float | None = _setting(None, STAINS, "Patch width, in coordinate units.", 1e-9)
+    image_features: Literal["colour", "autoencoder", "network"] = _setting(
+        "colour", STAINS, "How a patch is described. --model implies network."
+    )
+
+    model: tuple[str, ...] = _setting(
+        ("timm/resnet18.tv_in1k",),
+        NETWORKS,
+        "A hub name or safetensors file. Repeat it for an ensemble.",
+    )
+    window: float = _setting(400.0, NETWORKS, "Microns of tissue that describe a spot.", 1, 5000)
+    network_scale: float = _setting(
+        2.0, NETWORKS, "Microns a pixel, for a network without a scale of its own.", 0.05, 50
+    )
+    extraction: Literal["single-pass", "patches"] = _setting(
+        "single-pass", NETWORKS, "Run a network once over the tissue, or on each spot's patch."
+    )
+
+    reduction: Literal["pca", "umap"] = _setting("pca", REGIONS, "How features are reduced.")
+    region_clustering: Literal["consensus", "gmm", "kmeans", "spectral"] = _setting(
+        "consensus", REGIONS, "How the reduced features are clustered."
+    )
+    pooling: Literal["joint", "separate"] = _setting(
+        "joint", REGIONS, "Whether several sections share their regions."
+    )
+    n_factors: int = _setting(25, REGIONS, "Gene factors; 0 skips the link to genes.", 0, 200)
 
     weights: Mapping[str, float] = _setting(
         {}, WEIGHTS, "Multiply a modality's weight; 0 leaves it out.", 0, 1e6
@@ -79,8 +118,10 @@ class Settings:
     gene_selection: Literal["spatial", "variable"] = _setting(
         "spatial", METHOD, "Rank genes by Moran's I, or by Seurat v3 variance."
     )
-    pseudocount: float = _setting(2.0, METHOD, "Added to counts before the logarithm.", 1e-3)
-    clip: float = _setting(10.0, METHOD, "Cap on scaled expression.", 1e-3)
+    pseudocount: float = _setting(4.0, METHOD, "Added to counts before the logarithm.", 1e-3)
+    scaling: float = _setting(0.75, METHOD, "Divide each gene by this power of its SD.", 0, 1)
+    clip: float = _setting(10.0, METHOD, "Cap on expression, in SD.", 1e-3)
+    clip_from: Literal["mean", "zero"] = _setting("mean", METHOD, "What the cap is counted from.")
     encoder: Literal["contrast", "autoencoder"] = _setting(
         "contrast", METHOD, "Solve the embedding in closed form, or train the graph autoencoder."
     )
@@ -90,7 +131,7 @@ class Settings:
     clustering: Literal["consensus", "mixture"] = _setting(
         "consensus", METHOD, "Combine many mixtures, or keep the most likely one."
     )
-    n_starts: int = _setting(4, METHOD, "Starts of each mixture.", 1, 200)
+    n_starts: int = _setting(3, METHOD, "Starts of each mixture.", 1, 200)
     vote: int = _setting(0, METHOD, "Spots in the refining vote; 0 turns it off.", 0, 1000)
 
     contrast_weight: float = _setting(1.0, TRAINING, "Weight of the contrast.", 0)
@@ -105,31 +146,84 @@ class Settings:
 
 
 PRESETS = {
-    "default": Settings(),
-    "paper": Settings(
-        preset="paper",
-        image_features="autoencoder",
-        n_neighbours=6,
-        gene_selection="variable",
-        pseudocount=1.0,
-        encoder="autoencoder",
-        clustering="mixture",
-        n_starts=20,
-        vote=10,
-    ),
+    "run": {
+        "default": Settings(),
+        "paper": Settings(
+            preset="paper",
+            image_features="autoencoder",
+            n_neighbours=6,
+            gene_selection="variable",
+            pseudocount=1.0,
+            scaling=1.0,
+            clip_from="zero",
+            encoder="autoencoder",
+            clustering="mixture",
+            n_starts=20,
+            vote=10,
+        ),
+    },
+    "morphology": {
+        "default": Settings(),
+        "paper": Settings(
+            preset="paper",
+            model=("timm/inception_v3.tv_in1k",),
+            window=540.0,
+            network_scale=540 / 598,
+            extraction="patches",
+            reduction="umap",
+            region_clustering="gmm",
+            pooling="separate",
+        ),
+    },
 }
-OPTIONS = {entry.name: entry for entry in fields(Settings) if entry.metadata}
+PER_SECTION_SETTINGS = ("microns_per_pixel", "fiducials", "affine", "reference_image")
+FIELDS = {entry.name: entry for entry in fields(Settings)}
+OPTIONS = {
+    task: {name: entry for name, entry in FIELDS.items() if entry.metadata.get("group") in groups}
+    for task, groups in GROUPS.items()
+}
 
 
-def resolve(preset: str, n_domains: int | str | None, changes: Mapping[str, Any]) -> Settings:
-    """A preset with the user's changes, checked."""
-    if preset not in PRESETS:
-        raise InputError(f"There is no preset {preset!r}. Choose {' or '.join(PRESETS)}.")
+def resolve(
+    task: str, preset: str, count: int | str | None, changes: Mapping[str, Any]
+) -> Settings:
+    """A preset of `run` or `morphology` with the user's changes, checked."""
+    if preset not in PRESETS[task]:
+        raise InputError(f"There is no preset {preset!r}. Choose {' or '.join(PRESETS[task])}.")
+    known = [*OPTIONS[task], "use_image", "cache"]
+    for name in changes.keys() - known:
+        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, 1))
+        raise InputError(f"There is no setting {name!r}.{hint}")
     checked = {name: _checked(name, value) for name, value in changes.items() if value is not None}
-    settings = replace(PRESETS[preset], n_domains=domain_count(n_domains), **checked)
+    if "model" in checked:
+        checked.setdefault("image_features", "network")
+    settings = replace(PRESETS[task][preset], n_domains=domain_count(count), **checked)
     if settings.patch_size % 4:
         raise InputError(f"patch_size must be a multiple of 4, not {settings.patch_size}.")
+    if not settings.model:
+        raise InputError("model is empty. Name at least one network.")
+    if sum(map(bool, (settings.fiducials, settings.affine, settings.reference_image))) > 1:
+        raise InputError("Give only one of --fiducials, --affine and --reference-image.")
     return settings
+
+
+def spread(name: str, value: Any, n_sections: int) -> list[Any]:
+    """One value for each section. Only a pixel size may be given once for all."""
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    if len(values) <= 1 and (name == "microns_per_pixel" or not values or values[0] is None):
+        return (values or [None]) * n_sections
+    if len(values) != n_sections:
+        raise InputError(
+            f"There are {n_sections} sections, and {name} is given {len(values)} times. "
+            "Give it once for each section, in their order."
+        )
+    return values
+
+
+def recorded(task: str, settings: Settings) -> dict[str, Any]:
+    """The settings that a task's result depends on."""
+    names = ("preset", "n_domains", "use_image", *OPTIONS[task])
+    return {name: getattr(settings, name) for name in names}
 
 
 def domain_count(value: int | str | None) -> int | None:
@@ -152,12 +246,13 @@ def choices(annotation: Any) -> tuple[str, ...]:
 
 
 def _checked(name: str, value: Any) -> Any:
-    if name == "use_image":
+    annotation = FIELDS[name].type
+    if name == "use_image" or (name == "cache" and isinstance(value, bool)):
         return bool(value)
-    if name not in OPTIONS:
-        hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, OPTIONS, 1))
-        raise InputError(f"There is no setting {name!r}.{hint}")
-    annotation = OPTIONS[name].type
+    if name == "cache" or annotation == str | None:
+        return os.fspath(value)
+    if name == "model":
+        return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))
     if allowed := choices(annotation):
         if value not in allowed:
             raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")
@@ -173,7 +268,7 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def _number(name: str, value: Any) -> float:
-    entry = OPTIONS[name]
+    entry = FIELDS[name]
     low, high = entry.metadata["low"], entry.metadata["high"]
     whole = int in (entry.type, *get_args(entry.type))
     number: Any = value

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tissuedomains.core.arrays import Floats, Matrix
+from tissuedomains.core.arrays import Floats, Ints, Matrix
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.components import (
     Projection,
@@ -25,13 +25,12 @@ from tissuedomains.spatial.smoothing import (
     edge_preserving_smoother,
     shuffled_gain,
     smooth,
+    stands_out,
 )
 
 SUBSPACE = 48
 SCALE_COMPONENTS = 30
-FINE = lambda t: max(t - 1, 0)
-COARSE = lambda t: 2 * t - 1
-CONTRAST = 1.0
+# In standard deviations of Moran's I among shuffled spots.
 SPATIAL_EVIDENCE = 4.5
 
 
@@ -41,16 +40,16 @@ class ContrastEncoder:
     """To components in units of their noise, the most spatial first."""
     variances: Floats
     n_spatial: int
-    """How many principal components resemble their neighbours more than chance allows."""
-    steps: int
+    """How many principal components have more structure than chance allows."""
+    steps: Ints
+    """Each component's smoothing."""
     keeps_edges: bool
 
     def transform(self, features: Matrix, graph: Graph) -> Embedding:
         local = self.projection.transform(features)
         smoother = edge_preserving_smoother(graph, local) if self.keeps_edges else graph.smoother
-        fine_steps, coarse_steps = FINE(self.steps), max(COARSE(self.steps), 0)
-        fine = smooth(smoother, local, fine_steps)
-        return Embedding(local, fine, smooth(smoother, fine, coarse_steps - fine_steps))
+        fine = smooth(smoother, local, np.maximum(self.steps - 1, 0))
+        return Embedding(local, fine, smooth(smoother, fine, self.steps))
 
 
 def fit_contrast_encoder(
@@ -64,25 +63,32 @@ def fit_contrast_encoder(
     width = max(SUBSPACE, *settings.components.values(), 0)
     projection = principal_components(features, width, rng)
     scores = projection.transform(features)
-    varies = scores.var(axis=0) > 1e-8 * scores.var(axis=0).max()
-    varies[0] = True
+    rank = max(np.count_nonzero(scores.var(axis=0) > 1e-8 * scores[:, 0].var()), 1)
     projection, scores = (
-        Projection(projection.mean, projection.loadings[:, varies]),
-        scores[:, varies],
+        projection.then(np.eye(scores.shape[1], rank, dtype=np.float32)),
+        scores[:, :rank],
     )
-    n_spatial = int(
-        (autocorrelation(graph, scores) > SPATIAL_EVIDENCE * shuffled_spread(graph)).sum()
-    )
-    steps = settings.smoothing
-    if steps is None:
-        steps = choose_scale(graph, scores[:, :SCALE_COMPONENTS]).steps
-    real = covariance(smooth(graph.smoother, scores, steps))
-    shuffled = shuffled_gain(graph, steps, scores[:, 0]) * covariance(scores)
-    rotation = leading_axes(real - CONTRAST * settings.contrast_weight * shuffled)[1]
-    scores = scores @ rotation
+    is_spatial = autocorrelation(graph, scores) > SPATIAL_EVIDENCE * shuffled_spread(graph)
+    if keeps_edges:
+        is_spatial |= stands_out(graph, scores)
+    if settings.contrast_weight:
+        rotation = _contrast(scores, graph, settings)
+        projection, scores = projection.then(rotation), scores @ rotation
+    if settings.smoothing is None:
+        steps = choose_scale(graph, scores).by_column
+    else:
+        steps = np.full(rank, settings.smoothing)
     # The part of a spot that its neighbours do not share is noise.
     noise = np.mean(scores * (scores - graph.neighbour_mean @ scores), axis=0)
     unit = np.float32(np.sqrt(max(noise[:SCALE_COMPONENTS].mean(), 1e-20)))
+    projection = Projection(projection.mean, projection.loadings / unit)
     return ContrastEncoder(
-        projection.then(rotation / unit), scores.var(axis=0), n_spatial, steps, keeps_edges
+        projection, scores.var(axis=0), int(is_spatial.sum()), steps, keeps_edges
     )
+
+
+def _contrast(scores: Floats, graph: Graph, settings: Settings) -> Floats:
+    steps = settings.smoothing or choose_scale(graph, scores[:, :SCALE_COMPONENTS], reach=1).steps
+    real = covariance(smooth(graph.smoother, scores, steps))
+    shuffled = shuffled_gain(graph, steps, scores[:, 0]) * covariance(scores)
+    return leading_axes(real - settings.contrast_weight * shuffled)[1]

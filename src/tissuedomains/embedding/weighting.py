@@ -6,14 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tissuedomains.clustering.kmeans import kmeans
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.fusion import Embedding
 
 PAPER_LEAD, PAPER_OTHER = 30, 5
-LEAD_COMPONENTS = 25
-IMAGE_CAP = 1.0
-CAP_FLOOR = 6.0
+LEAD_COMPONENTS = 26
+# A modality's strongest component may be this strong, in units of noise, even beside a weak lead.
+LEAST_CEILING = 6.0
+# Folds, tears and uneven staining are the strongest patterns in most H&E, so it gets this share
+# of the lead's strength unless it shows distinct levels.
+HISTOLOGY_SHARE = 0.03
+DISTINCT = 0.6
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Block:
     variances: Floats
     n_spatial: int
     """Components with spatial structure."""
-    is_image: bool
+    is_histology: bool
 
 
 @dataclass(frozen=True)
@@ -46,17 +51,26 @@ def weigh(blocks: Mapping[str, Block], settings: Settings) -> dict[str, Share]:
     lead = next(iter(spatial or blocks))
     counts = {name: min(max(blocks[name].n_spatial, 1), LEAD_COMPONENTS) for name in spatial}
     counts = dict.fromkeys(blocks, 0) | counts | {lead: LEAD_COMPONENTS} | stated
-    ceiling = max(IMAGE_CAP * _signal(blocks[lead]), CAP_FLOOR)
-    return {
-        name: Share(
-            min(counts[name], block.embedding.width),
-            math.sqrt(
-                settings.weights.get(name, 1.0)
-                * (1 if name == lead else min(ceiling / _signal(block), 1))
-            ),
-        )
-        for name, block in blocks.items()
-    }
+    shares = {}
+    for name, block in blocks.items():
+        ceiling = max(_signal(blocks[lead]), LEAST_CEILING)
+        if name != lead and block.is_histology and not _has_levels(block):
+            ceiling = HISTOLOGY_SHARE * _signal(blocks[lead])
+        weight = settings.weights.get(name, 1.0) * min(ceiling / _signal(block), 1)
+        shares[name] = Share(min(counts[name], block.embedding.width), math.sqrt(weight))
+    return shares
+
+
+def _has_levels(block: Block) -> bool:
+    """Whether a few levels fit a component far better than they would fit an even spread."""
+    rng = np.random.default_rng(0)
+    for column in block.embedding.coarse[:, : min(block.n_spatial, 3)].T:
+        values = np.quantile(column - column.mean(), np.linspace(0, 1, 1000))[:, None]
+        for count in (2, 3, 4):
+            unexplained = kmeans(values, count, n_starts=4, n_steps=20, rng=rng)[1].min()
+            if count**2 * unexplained < DISTINCT * np.square(values).sum():
+                return True
+    return False
 
 
 def _signal(block: Block) -> float:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 
 from tissuedomains.core.arrays import Bools, Floats
@@ -72,7 +73,9 @@ def footprint(
     distances = KDTree(cells).query(
         tissue_cells, distance_upper_bound=max(REACH * pitch * zoom[0], 3)
     )[0]
-    return float(tissue.mask[y, x].mean()), float(np.isfinite(distances).mean())
+    return float(ndimage.binary_fill_holes(tissue.mask)[y, x].mean()), float(
+        np.isfinite(distances).mean()
+    )
 
 
 def _unit_columns(columns: Floats) -> Floats:

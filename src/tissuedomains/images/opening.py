@@ -13,7 +13,23 @@ from tissuedomains.images.slide import Level, Slide, array_slide
 
 ImageSource: TypeAlias = str | PathLike[str] | Pixels
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+OTHER_SUFFIXES = (
+    ".png",
+    ".jpg",
+    ".jpeg",
+    ".jp2",
+    ".bmp",
+    ".tif",
+    ".tiff",
+    ".btf",
+    ".qptiff",
+    ".svs",
+)
 SCANNER_SUFFIXES = (".ndpi", ".mrxs", ".scn", ".vms", ".vmu", ".bif", ".svslide", ".dcm", ".czi")
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in (*SCANNER_SUFFIXES, *OTHER_SUFFIXES)
 
 
 @contextmanager
@@ -26,7 +42,8 @@ def open_slide(source: ImageSource) -> Iterator[Slide]:
     with ExitStack() as stack:
         with reading(path, "an image"):
             slide = _open(path, stack)
-        yield replace(slide, levels=tuple(_naming_failures(one, path) for one in slide.levels))
+        levels = tuple(_naming_failures(one, path) for one in slide.levels)
+        yield replace(slide, levels=levels, content=path)
 
 
 def _open(path: Path, stack: ExitStack) -> Slide:
@@ -41,9 +58,10 @@ def _open(path: Path, stack: ExitStack) -> Slide:
     if signature in TIFF_SIGNATURES:
         import tifffile
 
-        from tissuedomains.images.tiff import tiff_slide
+        from tissuedomains.images.tiff import refusing_damage, tiff_slide
 
-        return tiff_slide(stack.enter_context(tifffile.TiffFile(path)), str(path))
+        with refusing_damage():
+            return tiff_slide(stack.enter_context(tifffile.TiffFile(path)), str(path))
     from tissuedomains.images.plain import open_picture
 
     return open_picture(path)

@@ -51,6 +51,32 @@ def read_patches(
     return patches
 
 
+def window_means(
+    level: Level, n_channels: int, lows: Floats, highs: Floats, progress: Progress
+) -> Floats:
+    """Windows × channels: the mean between x, y corners. Made for levels with many channels."""
+    size = (level.width, level.height)
+    lows, highs = lows.clip(0, size), highs.clip(0, size)
+    means = np.zeros((len(lows), n_channels), np.float32)
+    tasks = list(_spots_by_block(level, lows, highs))
+    for (rows, columns), windows in progress.track(tasks, len(tasks)):
+        values = level.read(rows, columns, range(n_channels)).reshape(n_channels, -1)
+        for part in np.array_split(
+            windows, len(windows) * values.shape[1] // (16 * BATCH_VALUES) + 1
+        ):
+            across, down = (
+                _shares(
+                    lows[part, axis] - span.start,
+                    highs[part, axis] - span.start,
+                    span.stop - span.start,
+                    1,
+                )
+                for axis, span in enumerate((columns, rows))
+            )
+            means[part] += (down.mT * across).reshape(len(part), -1) @ values.T
+    return means
+
+
 def _spots_by_block(
     level: Level, lows: Floats, highs: Floats
 ) -> Iterator[tuple[tuple[slice, slice], Ints]]:
@@ -94,7 +120,11 @@ def _overlaps(lows: Floats, highs: Floats, length: int, side: int) -> tuple[Ints
     spans = np.ceil(np.minimum(highs, length)) - np.floor(np.maximum(lows, 0))
     width = int(np.clip(spans.max(), 1, length))
     starts = np.clip(np.floor(lows), 0, length - width).astype(int)
+    return starts, _shares(lows - starts, highs - starts, width, side)
+
+
+def _shares(lows: Floats, highs: Floats, n_pixels: int, side: int) -> Floats:
     cell = ((highs - lows) / side)[:, None]
-    edges = ((lows - starts)[:, None] + cell * np.arange(side + 1)).astype(np.float32)
-    covered = np.clip(edges[..., None] - np.arange(width, dtype=np.float32), 0, 1)
-    return starts, np.diff(covered, axis=1) / cell[..., None].astype(np.float32)
+    edges = (lows[:, None] + cell * np.arange(side + 1)).astype(np.float32)
+    covered = np.clip(edges[..., None] - np.arange(n_pixels, dtype=np.float32), 0, 1)
+    return np.diff(covered, axis=1) / cell[..., None].astype(np.float32)

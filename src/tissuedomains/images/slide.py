@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -41,6 +42,8 @@ class Slide:
     channels: tuple[int, ...]
     """The channels in use."""
     microns_per_pixel: float | None = None
+    content: Path | Pixels | None = None
+    """The file or array, by which a cache knows it."""
 
     @property
     def size(self) -> tuple[int, int]:
@@ -104,4 +107,5 @@ def array_slide(pixels: Pixels, name: str) -> Slide:
     if channel_axis == 2 and len(planes) == 4 and (planes[3] == planes[3].flat[0]).all():
         planes = planes[:3]  # An opaque alpha channel.
     is_colour = channel_axis == 2 and len(planes) == 3
-    return new_slide(name, [array_level(planes)], len(planes), COLOUR_NAMES * is_colour)
+    slide = new_slide(name, [array_level(planes)], len(planes), COLOUR_NAMES * is_colour)
+    return replace(slide, content=pixels)

@@ -1,6 +1,9 @@
 """The TIFF family: plain, BigTIFF, OME-TIFF, ImageJ stacks, QPTIFF and Aperio."""
 
-from collections.abc import Sequence
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -15,6 +18,26 @@ from tissuedomains.images.slide import BLOCK, Level, Slide, array_level, new_sli
 PROJECTED_AXES = "ZT"
 ALPHA_SAMPLES = (1, 2)
 PALETTE = 3
+DAMAGE = "invalid page offset|corrupted|missing .* frames|failed to read"
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """tifffile only logs that pages are missing, and goes on with the rest."""
+    messages: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        messages.append(record.getMessage())
+        return False
+
+    logging.getLogger("tifffile").addFilter(keep)
+    try:
+        yield
+    finally:
+        logging.getLogger("tifffile").removeFilter(keep)
+    for message in messages:
+        if re.search(DAMAGE, message):
+            raise ValueError(message)
 
 
 def tiff_slide(tiff: Any, name: str) -> Slide:
@@ -149,6 +172,8 @@ def _read_region(page: Any, layer: int, rows: slice, columns: slice) -> Pixels:
             file.open()
             file.seek(page.dataoffsets[index])
             data = file.read(page.databytecounts[index])
+        if len(data) < page.databytecounts[index]:
+            raise ValueError("the file ends early")
         pixels = key.decode(
             data or None, index, jpegtables=page.jpegtables, jpegheader=key.jpegheader
         )[0]

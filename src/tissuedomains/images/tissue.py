@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from tissuedomains.core.arrays import Bools, Floats, Pixels
 
 MASK_SIDE = 256
 EMPTY_BORDER_SHARE = 0.75
+# As shares of the brightest pixel.
+LEAST_TEXTURE, LEAST_STAIN = 0.015, 0.12
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,27 @@ def find_tissue(planes: Pixels) -> Tissue:
     mask = difference > threshold
     stands_out = separation > 0.75 and (~mask[border]).mean() > EMPTY_BORDER_SHARE
     is_bright = stands_out and len(small) == 3 and small[:, mask].mean() < background.mean()
-    return Tissue(ndimage.binary_fill_holes(mask), bool(stands_out), bool(is_bright))
+    return Tissue(mask, bool(stands_out), bool(is_bright))
+
+
+def stained(planes: Pixels, side: int) -> Bools:
+    """Which squares of `side` pixels hold tissue, on a slide that may be full or empty."""
+    height, width = (length // side for length in planes.shape[1:])
+    cells = planes[:, : height * side, : width * side].reshape(
+        len(planes), height, side, width, side
+    )
+    brightest = float(planes.max())
+    is_textured = cells.std(axis=(2, 4), dtype=np.float32).max(axis=0) > LEAST_TEXTURE * brightest
+    tissue = find_tissue(planes)
+    if tissue.stands_out:
+        zoom = np.array(tissue.mask.shape) / planes.shape[1:]
+        rows, columns = (
+            (np.arange(n) + 0.5) * side * by for n, by in zip((height, width), zoom, strict=True)
+        )
+        return is_textured & tissue.mask[np.ix_(rows.astype(int), columns.astype(int))]
+    # Glass is grey and bright, whatever its noise.
+    colours = cells.mean(axis=(2, 4), dtype=np.float32)
+    return is_textured & (colours.min(axis=0) < (1 - LEAST_STAIN) * np.percentile(planes, 99))
 
 
 def otsu(values: Floats) -> tuple[float, float]:

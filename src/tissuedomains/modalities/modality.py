@@ -34,3 +34,5 @@ class Modality:
     present: Bools
     n_channels: int = 0
     """Image channels, each with an equal run of the features; 0 for other modalities."""
+    is_histology: bool = False
+    """Whether it is a general stain such as H&E, and not one chosen to mark something."""

@@ -6,13 +6,12 @@ from tissuedomains.core.arrays import Matrix
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.settings import Settings
 from tissuedomains.modalities.modality import Measurement
-from tissuedomains.modalities.scaling import to_median_depth, to_unit_variance
+from tissuedomains.modalities.scaling import scale_columns, to_median_depth
 from tissuedomains.modalities.variable_genes import standardised_variance
 from tissuedomains.spatial.autocorrelation import autocorrelation
 from tissuedomains.spatial.graph import Graph
 
 SPIKE_INS_AND_MITOCHONDRIAL = ("ERCC-", "MT-")
-POWER = 1.0
 
 
 def features(measurement: Measurement, graph: Graph, settings: Settings) -> Matrix:
@@ -33,4 +32,6 @@ def features(measurement: Measurement, graph: Graph, settings: Settings) -> Matr
         is_spatial = settings.gene_selection == "spatial"
         merit = autocorrelation(graph, logged) if is_spatial else standardised_variance(counts)
         logged = logged[:, np.sort(np.argsort(-merit, kind="stable")[: settings.n_genes])]
-    return to_unit_variance(logged, settings.clip, POWER)
+    return scale_columns(
+        logged, power=settings.scaling, clip=settings.clip, above_mean=settings.clip_from == "mean"
+    )

@@ -18,6 +18,11 @@ def to_median_depth(counts: Sparse) -> Sparse:
     return with_data(counts, counts.data * np.repeat(factors, np.diff(counts.indptr)))
 
 
+def log_per_ten_thousand(counts: Sparse) -> Sparse:
+    factors = 1e4 / np.maximum(counts.sum(axis=1), 1e-30)
+    return with_data(counts, np.log1p(counts.data * np.repeat(factors, np.diff(counts.indptr))))
+
+
 def column_moments(matrix: Sparse) -> tuple[Floats, Floats]:
     """Each column's mean and sample variance."""
     n_rows = matrix.shape[0]
@@ -27,14 +32,15 @@ def column_moments(matrix: Sparse) -> tuple[Floats, Floats]:
     return means, np.maximum(precise.sum(axis=0) - n_rows * means**2, 0) / max(n_rows - 1, 1)
 
 
-def to_unit_variance(matrix: Sparse, clip: float, power: float = 1.0) -> Sparse:
-    """Scale the columns without centring them, and cap the values."""
-    spreads = np.sqrt(column_moments(matrix)[1])
-    spreads = np.where(spreads > 1e-6, spreads, np.inf).astype(np.float32)
-    data = np.minimum(matrix.data / spreads[matrix.indices], np.float32(clip))
-    if power != 1:
-        data *= (np.minimum(spreads, 1e6) ** (1 - power))[matrix.indices]
-    return with_data(matrix, data)
+def scale_columns(matrix: Sparse, *, power: float, clip: float, above_mean: bool) -> Sparse:
+    """Divide by a power of the standard deviation without centring, after capping at `clip` of them."""
+    means, variances = column_moments(matrix)
+    spreads = np.sqrt(variances)
+    caps = (clip * spreads + above_mean * means).astype(np.float32)
+    divisors = np.where(spreads > 1e-6, spreads**power, np.inf).astype(np.float32)
+    return with_data(
+        matrix, np.minimum(matrix.data, caps[matrix.indices]) / divisors[matrix.indices]
+    )
 
 
 def dense(matrix: Matrix) -> Floats:

@@ -26,7 +26,10 @@ EARLIER = "earlier"
 def results_folder(
     folder: Path, names: Sequence[str], *, inputs: Sequence[Path], overwrite: bool
 ) -> Iterator[Path]:
-    """Yield a place to write `names`, and publish it if the block ends without an error."""
+    """Yield a place to write, and publish it if the block ends without an error.
+
+    `names` are files that will be written, so that a clash is found before the work starts.
+    """
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. Give a folder for the results.")
     with ExitStack() as stack:
@@ -42,12 +45,13 @@ def results_folder(
         stack.callback(_remove_lock, folder / LOCK)
         for abandoned in folder.glob(f"{STAGING_PREFIX}*"):
             _recover(abandoned, folder)
-        earlier = _earlier_results(folder, names, inputs, overwrite)
+        _earlier_results(folder, names, inputs, overwrite)
         staging = Path(tempfile.mkdtemp(prefix=STAGING_PREFIX, dir=folder))
         stack.callback(_recover, staging, folder)
         (staging / "new").mkdir()
         yield staging / "new"
-        _publish(staging, folder, earlier)
+        written = [path.name for path in (staging / "new").iterdir()]
+        _publish(staging, folder, _earlier_results(folder, written, inputs, overwrite))
 
 
 def _earlier_results(

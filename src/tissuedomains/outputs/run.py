@@ -1,11 +1,12 @@
-"""The files of one run."""
+"""The files that every command writes: labels, AnnData and the record of the run."""
 
 import json
 import platform
+import re
 import sys
 import warnings
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,60 +18,120 @@ from anndata import AnnData
 from tissuedomains.analysis.agreement import score
 from tissuedomains.core import keys
 from tissuedomains.core.progress import Progress
-from tissuedomains.core.settings import Settings
+from tissuedomains.core.settings import OPTIONS
 from tissuedomains.core.version import __version__
 from tissuedomains.outputs.folder import RECORD
-from tissuedomains.outputs.tables import domain_table, write_csv
+from tissuedomains.outputs.tables import label_table, write_csv
 
-LABELS, RESULT, PICTURE = "domains.csv", "result.h5ad", "domains.png"
-LIBRARIES = ("numpy", "scipy", "pandas", "anndata", "torch", "tifffile")
-KEY = keys.ResultKeys()
-
-
-def file_names(labels_only: bool) -> list[str]:
-    return [RECORD, LABELS] if labels_only else [RECORD, LABELS, RESULT, PICTURE]
+RESULT = "result.h5ad"
+LIBRARIES = ("numpy", "scipy", "pandas", "anndata", "torch", "timm", "tifffile")
+LABELS = {"run": "domain", "morphology": "region"}
+OF_ONE_SAMPLE = ("image", "modality_shares", "count_scores")
+NOT_RECORDED = ("sample", "factor_matrix", "factor_genes", "preview")
 
 
-def write_run(
-    folder: Path,
-    adata: AnnData,
-    inputs: Mapping[str, Any],
-    reference: pd.Series | None,
-    *,
-    labels_only: bool,
-    progress: Progress,
+@dataclass
+class Sample:
+    name: str
+    adata: AnnData
+    inputs: Mapping[str, Any] = field(default_factory=dict)
+    reference: pd.Series | None = None
+
+
+@dataclass(frozen=True)
+class Run:
+    task: str
+    folder: Path
+    samples: Sequence[Sample]
+
+    @property
+    def key(self) -> keys.ResultKeys:
+        return keys.ResultKeys(LABELS[self.task])
+
+    def path(self, name: str, sample: Sample) -> Path:
+        """A sample's own file. With several samples its name is added, made safe for a file."""
+        if len(self.samples) == 1:
+            return self.folder / name
+        number = next(i for i, one in enumerate(self.samples, start=1) if one is sample)
+        safe = re.sub(r"[^\w-]+", "_", sample.name)[:60]
+        return self.folder / f"{Path(name).stem}-{number}-{safe}{Path(name).suffix}"
+
+
+def main_files(task: str, labels_only: bool) -> list[str]:
+    label = LABELS[task]
+    return [RECORD, f"{label}s.csv", *([] if labels_only else [RESULT, f"{label}s.png"])]
+
+
+def write_results(run: Run, *, labels_only: bool) -> None:
+    label = run.key.label
+    tables = [label_table(one.adata, one.name, run.key) for one in run.samples]
+    write_csv(pd.concat(tables, ignore_index=True), run.folder / f"{label}s.csv")
+    for sample in () if labels_only else run.samples:
+        from tissuedomains.plotting import domains
+
+        domains(sample.adata, label, save=run.path(f"{label}s.png", sample))
+        sample.adata.uns[label]["sample"] = sample.name
+        _write_anndata(sample.adata, run.path(RESULT, sample))
+
+
+def write_record(
+    run: Run, progress: Progress, extra: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Write the files, and return what `run.json` holds. `inputs` has the sample's name."""
-    with progress.stage("writing"):
-        write_csv(domain_table(adata, inputs["sample"], KEY), folder / LABELS)
-        if not labels_only:
-            from tissuedomains.plotting import domains
-
-            domains(adata, save=folder / PICTURE)
-            adata.uns[KEY.label]["sample"] = inputs["sample"]
-            _write_anndata(adata, folder / RESULT)
-    found = dict(adata.uns[KEY.label])
+    """Write `run.json`, last of all, and return what it holds."""
+    label, first = run.key.label, _recordable(run.samples[0].adata.uns[run.key.label])
     loaded = [name for name in LIBRARIES if name in sys.modules]
     record = {
-        "format_version": found.pop("format_version"),
+        "format_version": first.pop("format_version"),
+        "command": run.task,
         "versions": {"tissuedomains": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in loaded},
-        "inputs": [inputs],
-        "simulated": bool(adata.uns.get(keys.SIMULATED, False)),
-        "settings": dict.fromkeys(asdict(Settings())) | found.pop("settings"),
-        "n_spots": adata.n_obs,
-        **{name: value for name, value in found.items() if name != "sample"},
-        "scores": {} if reference is None else score(adata.obs[KEY.label], reference),
+        "inputs": [{"sample": one.name, **one.inputs} for one in run.samples],
+        "simulated": any(bool(one.adata.uns.get(keys.SIMULATED)) for one in run.samples),
+        "settings": dict.fromkeys(["n_domains", *OPTIONS[run.task]]) | first.pop("settings"),
+        "n_spots": sum(one.adata.n_obs for one in run.samples),
+        **{name: value for name, value in first.items() if name not in OF_ONE_SAMPLE},
+        "notes": list(dict.fromkeys([*first["notes"], *progress.notes])),
+        "samples": [_about(one, label) for one in run.samples],
+        "scores": _pooled_scores(run),
+        **(extra or {}),
         "seconds": {stage: round(seconds, 3) for stage, seconds in progress.seconds.items()},
-        "files": sorted(path.name for path in folder.iterdir()),
+        "files": sorted(path.name for path in run.folder.iterdir()),
     }
     text = json.dumps(record, indent=2, default=_plain)
-    (folder / RECORD).write_text(text + "\n", encoding="utf-8")
+    (run.folder / RECORD).write_text(text + "\n", encoding="utf-8")
     return json.loads(text)
 
 
+def _about(sample: Sample, label: str) -> dict[str, Any]:
+    found = _recordable(sample.adata.uns[label])
+    scores = {} if sample.reference is None else score(sample.adata.obs[label], sample.reference)
+    about = {"sample": sample.name, "n_spots": sample.adata.n_obs, "n_domains": found["n_domains"]}
+    return (
+        about | {name: found[name] for name in OF_ONE_SAMPLE if name in found} | {"scores": scores}
+    )
+
+
+def _pooled_scores(run: Run) -> dict[str, float]:
+    """All the annotated spots scored together, where a label means the same in every sample."""
+    label, scored = run.key.label, [one for one in run.samples if one.reference is not None]
+    is_separate = run.samples[0].adata.uns[label]["settings"].get("pooling") == "separate"
+    if not scored or (is_separate and len(scored) > 1):
+        return {}
+    found = pd.concat([one.adata.obs[label] for one in scored], ignore_index=True)
+    return score(found, pd.concat([one.reference for one in scored], ignore_index=True))
+
+
+def _recordable(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _recordable(value) if isinstance(value, Mapping) else value
+        for name, value in record.items()
+        if name not in NOT_RECORDED
+    }
+
+
 def _plain(value: Any) -> Any:
-    return value.round(4).to_dict("index") if isinstance(value, pd.DataFrame) else value.tolist()
+    is_table = isinstance(value, pd.DataFrame)
+    return value.round(4).to_dict("index") if is_table else value.tolist()
 
 
 def _write_anndata(adata: AnnData, path: Path) -> None:

@@ -26,14 +26,14 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     table.to_csv(path, index=False, lineterminator="\n")
 
 
-def domain_table(adata: AnnData, sample: str, key: ResultKeys) -> pd.DataFrame:
+def label_table(adata: AnnData, sample: str, key: ResultKeys) -> pd.DataFrame:
     places = spots.coordinates(adata)
     columns = {
         "barcode": adata.obs_names,
         "sample": sample,
         "x": places[:, 0],
         "y": places[:, 1],
-        "domain": adata.obs[key.label].array,
+        key.label: adata.obs[key.label].array,
         "confidence": adata.obs[key.confidence].to_numpy(float).round(4),
     }
     return pd.DataFrame(columns)

@@ -11,16 +11,26 @@ from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.readers.barcodes import count_matches, read_by_barcode
-from tissuedomains.readers.tables import find_column, numbers, read_table
+from tissuedomains.readers.tables import (
+    BARCODE_COLUMNS,
+    as_numbers,
+    find_column,
+    numbers,
+    plain,
+    read_table,
+)
 from tissuedomains.readers.tenx import unique_names
 
 # Spatial Transcriptomics arrays name each spot by its place, such as 10x13.
 ARRAY_PLACE = r"^X?(\d+(?:\.\d+)?)x(\d+(?:\.\d+)?)$"
+SPOT_FACTS = ("z", "in_tissue", "array_row", "array_col", *keys.SAMPLE_COLUMNS)
 
 
 def read_count_table(path: Path, coordinates: Path | None) -> AnnData:
     """Read spots × features or features × spots. The spots are the side that has coordinates."""
     table = read_table(path, text=False)
+    if coordinates is None and (pair := _coordinate_pair(table)):
+        return _with_own_coordinates(table, pair, path)
     if table.columns[0] == "" and (table.iloc[:, 0] == (table.index + 1).astype(str)).all():
         is_named_twice = pd.to_numeric(table.iloc[:, 1], errors="coerce").isna().all()
         table = table.iloc[:, 1:] if is_named_twice else table
@@ -50,6 +60,38 @@ def read_count_table(path: Path, coordinates: Path | None) -> AnnData:
     return adata
 
 
+def _coordinate_pair(table: pd.DataFrame) -> tuple[pd.Series, pd.Series] | None:
+    for names in keys.COORDINATE_COLUMNS:
+        x, y = (find_column(table, [name]) for name in names)
+        if x is not None and y is not None:
+            return x, y
+    return None
+
+
+def _with_own_coordinates(
+    table: pd.DataFrame, pair: tuple[pd.Series, pd.Series], path: Path
+) -> AnnData:
+    """A table of spots. Its other columns of numbers, if it has any, are counts."""
+    rest = table.drop(columns=[column.name for column in pair])
+    barcodes = find_column(rest, BARCODE_COLUMNS)
+    if barcodes is None and table.columns[0] in rest:
+        barcodes = rest.iloc[:, 0]
+    if barcodes is not None:
+        rest = rest.drop(columns=[barcodes.name, ""], errors="ignore")
+    names = (table.index + 1 if barcodes is None else barcodes).astype(str)
+    is_count = [
+        plain(name) not in SPOT_FACTS and as_numbers(column, path).notna().mean() > 0.5
+        for name, column in rest.items()
+    ]
+    facts = rest.loc[:, ~np.array(is_count, bool)].rename(columns=plain)
+    return AnnData(
+        sparse.csr_matrix(numeric_matrix(rest.loc[:, is_count], path)),
+        obs=facts.astype("category").set_axis(pd.Index(names, dtype=object).rename(None)),
+        var=pd.DataFrame(index=unique_names(rest.columns[is_count])),
+        obsm={keys.SPATIAL: np.column_stack([numbers(column, path) for column in pair])},
+    )
+
+
 def numeric_matrix(table: pd.DataFrame, source: object) -> Floats:
     matrix = np.empty(table.shape, np.float32)
     is_number = np.array([pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes], bool)
@@ -66,10 +108,8 @@ def _listed_spots(path: Path) -> pd.Index:
 def read_coordinates(path: Path, barcodes: pd.Index) -> pd.DataFrame:
     """Each spot's x and y, and whether the file marks it as tissue."""
     table = read_by_barcode(path, barcodes)
-    for pair in keys.COORDINATE_COLUMNS:
-        x, y = (find_column(table, [name]) for name in pair)
-        if x is not None and y is not None:
-            break
+    if pair := _coordinate_pair(table):
+        x, y = pair
     else:
         if table.shape[1] != 2:
             raise InputError(

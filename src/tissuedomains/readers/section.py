@@ -67,7 +67,7 @@ def _read_kind(path: Path, coordinates: Path | None, images: bool) -> AnnData:
             if not any(path.glob("*matrix*")) and not (path / "outs").exists():
                 return read_anndata(inside[0])
         layout = locate(path)
-        if coordinates:
+        if coordinates and layout.matrix:
             return read_tenx(layout.matrix)
         return read_space_ranger(layout, sample_name(path), images=images)
     if suffix(path) in TABLE_SUFFIXES:

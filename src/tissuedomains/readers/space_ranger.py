@@ -38,7 +38,7 @@ class Layout:
 
     folder: Path
     prefix: str
-    matrix: Path
+    matrix: Path | None
 
     def find(self, *names: str) -> Path | None:
         files = _files(self.folder) + _files(self.folder / f"{self.prefix}spatial")
@@ -46,7 +46,7 @@ class Layout:
             matches = [file for file in files if _prefix(file, name) is not None]
             own = [file for file in matches if _prefix(file, name) == self.prefix]
             # A download can name the matrix alone, or number each file differently.
-            if own or (len(matches) == 1 and len(_layouts(self.folder)) == 1):
+            if own or (len(matches) == 1 and len(_layouts(self.folder)) <= 1):
                 return (own or matches)[0]
         return None
 
@@ -82,12 +82,18 @@ def locate(path: Path) -> Layout:
         layouts = _layouts(folder)
         if len(layouts) > 1:
             raise InputError(
-                f"{folder} holds several samples: {examples(one.matrix.name for one in layouts)}. "
+                f"{folder} holds several samples: {examples(one.prefix for one in layouts)}. "
                 "Give the matrix file of one as the input."
             )
         if layouts:
             return layouts[0]
-    raise InputError(
+    if Layout(outs, "", None).find(*POSITIONS):
+        return Layout(outs, "", None)
+    raise no_counts(path)
+
+
+def no_counts(path: Path) -> InputError:
+    return InputError(
         f"{path} has no counts: no filtered_feature_bc_matrix.h5, and no matrix.mtx. Give Space "
         "Ranger's outs folder, an .h5ad file or a table of counts."
     )
@@ -101,7 +107,8 @@ def read_space_ranger(layout: Layout, sample: str, *, images: bool) -> AnnData:
             "Space Ranger's spatial folder beside the matrix, or give --coordinates."
         )
     positions = read_positions(positions_file)
-    adata = read_tenx(layout.matrix)
+    spots_alone = pd.DataFrame(index=positions.index)
+    adata = read_tenx(layout.matrix) if layout.matrix else AnnData(obs=spots_alone)
     rows = match_barcodes(adata.obs_names, positions.index, positions_file)
     if (rows < 0).any():
         raise InputError(

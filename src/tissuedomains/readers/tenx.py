@@ -69,8 +69,8 @@ def _read_matrix_market(path: Path) -> AnnData:
 def _sibling(matrix: Path, names: Sequence[str]) -> Path:
     prefix = matrix.name.removesuffix(".gz").removesuffix("matrix.mtx")
     for name in names:
-        for suffix in ("", ".gz"):
-            if (path := matrix.with_name(prefix + name + suffix)).is_file():
+        for ending in ("", ".gz"):
+            if (path := matrix.with_name(prefix + name + ending)).is_file():
                 return path
     raise InputError(
         f"{matrix.parent} has no {prefix}{names[0]}. Copy the matrix, barcodes and features files."

@@ -6,47 +6,56 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from tissuedomains.core.arrays import Floats, Ints, Sparse
+from tissuedomains.core.arrays import Bools, Floats, Ints, Sparse
 from tissuedomains.spatial.graph import Graph, normalise_rows, with_self
 from tissuedomains.spatial.sampling import spread_sample
 
 MAX_STEPS = 16
+# No column is smoothed more than this many times as far as all of them together.
+COLUMN_REACH = 3
 MAX_PROBES = 6000
 GAIN_PROBES = 300
 # An edge's weight halves when its ends differ by this many typical differences.
 EDGE_STEP = 6.0
+LEAST_DEPOSIT_SHARE = 0.005
 
 
 @dataclass(frozen=True)
 class Scale:
-    steps: int
     """Smoothing steps that best predict a spot from the other spots."""
-    predictability: float
-    """Share of the variance that this prediction explains."""
+
+    steps: int
+    by_column: Ints
 
 
-def smooth(smoother: Sparse, values: Floats, steps: int) -> Floats:
-    for _ in range(steps):
+def smooth(smoother: Sparse, values: Floats, steps: int | Ints) -> Floats:
+    """Apply `smoother` a number of times, which may differ by column."""
+    result = values.copy()
+    for step in range(1, int(np.max(steps)) + 1):
         values = smoother @ values
-    return values
+        np.copyto(result, values, where=np.equal(steps, step))
+    return result
 
 
-def choose_scale(graph: Graph, values: Floats) -> Scale:
+def choose_scale(graph: Graph, values: Floats, reach: int = COLUMN_REACH) -> Scale:
     """Find the smoothing with the least leave-one-spot-out error on centred `values`."""
+    errors: list[Floats] = []
+    for error in leave_one_out_errors(graph, values):
+        errors.append(error)
+        best = int(np.sum(errors, axis=1).argmin()) + 1
+        if len(errors) >= min(max(reach * best, best + 1), MAX_STEPS):
+            break
+    return Scale(best, np.argmin(errors, axis=0) + 1)
+
+
+def leave_one_out_errors(graph: Graph, values: Floats) -> Iterator[Floats]:
+    """Yield each column's squared error after 1, 2, 3, … steps."""
     probes = spread_sample(values[:, 0], MAX_PROBES)
     observed = values[probes]
-    total = max(float(np.square(observed).sum(dtype=np.float64)), 1e-30)
-    own_weights = _own_weights(graph, probes)
-    best = Scale(1, -np.inf)
-    for steps in range(1, MAX_STEPS + 1):
+    for own in _own_weights(graph, probes):
         values = graph.smoother @ values
-        own = next(own_weights)[:, None]
-        predicted = (values[probes] - own * observed) / (1 - own)
-        explained = 1 - float(np.square(observed - predicted).sum(dtype=np.float64)) / total
-        if explained <= best.predictability:
-            break
-        best = Scale(steps, explained)
-    return best
+        residuals = (observed - values[probes]) / (1 - own[:, None])
+        yield np.square(residuals).sum(axis=0, dtype=np.float64)
 
 
 def _own_weights(graph: Graph, probes: Ints) -> Iterator[Floats]:
@@ -76,8 +85,23 @@ def shuffled_gain(graph: Graph, steps: int, key: Floats) -> float:
 def edge_preserving_smoother(graph: Graph, values: Floats) -> Sparse:
     """A smoother that does not mix spots across a sharp step in any column of `values`."""
     edges = graph.adjacency.tocoo()
-    differences = np.abs(values[edges.row] - values[edges.col])
-    typical = np.maximum(np.median(differences, axis=0), 1e-2 * values.std(axis=0) + 1e-30)
-    step = np.minimum((differences / typical).max(axis=1) / EDGE_STEP, 10)
+    step = np.minimum(_steps(graph, values).max(axis=1) / EDGE_STEP, 10)
     weights = sparse.csr_array((1 / (1 + step**6), (edges.row, edges.col)), shape=edges.shape)
     return normalise_rows(with_self(weights))
+
+
+def stands_out(graph: Graph, values: Floats) -> Bools:
+    """Which columns have spots far from their neighbours, as deposits one spot wide are."""
+    steps = _steps(graph, values)
+    far = (steps > 2 * EDGE_STEP).mean(axis=0)
+    # Noise with a heavy tail has more middling steps than far ones.
+    return (far > LEAST_DEPOSIT_SHARE) & (far > (steps > EDGE_STEP).mean(axis=0) / 2)
+
+
+def _steps(graph: Graph, values: Floats) -> Floats:
+    """Edges × columns: the difference between an edge's ends, in typical differences."""
+    edges = graph.adjacency.tocoo()
+    differences = np.abs(values[edges.row] - values[edges.col])
+    return differences / np.maximum(
+        np.median(differences, axis=0), 1e-2 * values.std(axis=0) + 1e-30
+    )

@@ -1,7 +1,6 @@
 """Proust's pipeline: modalities, a graph, an embedding of each, fusion and clustering."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.parallel import serial_blas
 from tissuedomains.core.progress import Progress
-from tissuedomains.core.settings import Settings, resolve
+from tissuedomains.core.settings import Settings, recorded, resolve
 from tissuedomains.images.opening import ImageSource
 from tissuedomains.modalities.added import Source, added_measurement
 from tissuedomains.modalities.assays import FEATURES, measurements_in
@@ -71,7 +70,7 @@ def find_domains(
 
     `key_added` replaces `domain` in these names.
     """
-    resolved = resolve(preset, n_domains, settings)
+    resolved = resolve("run", preset, n_domains, settings)
     if not isinstance(adata, AnnData):
         raise InputError(f"Expected an AnnData, not {type(adata).__name__}. Load one with td.read.")
     progress = progress or Progress()
@@ -104,16 +103,17 @@ def _analyse(
         for name, one in measurements.items()
         if settings.weights.get(name) != 0
     }
-    record: dict[str, Any] = {"settings": asdict(settings)}
+    record: dict[str, Any] = {"settings": recorded("run", settings)}
     if settings.use_image and settings.weights.get("image") != 0:
-        from tissuedomains.modalities.image import Section, image_modality
+        from tissuedomains.modalities.image import image_modality
+        from tissuedomains.modalities.scan import Section
 
         section = Section(adata, usable, tissue.coordinates, graph, *_guides(measurements, encoded))
         if found := image_modality(
             section, image, settings, stream(settings.seed, "patches"), progress
         ):
             encoded["image"] = encode("image", found[0], tissue, settings, progress)
-            record["image"] = asdict(found[1])
+            record["image"] = found[1]
     elif image is not None:
         progress.note("The image was given but is switched off, so it was not used.")
     if not encoded:

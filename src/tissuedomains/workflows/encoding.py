@@ -53,9 +53,14 @@ def encode(
         if settings.encoder == "contrast":
             encoder = fit_contrast_encoder(features, graph, settings, keeps_edges=is_image, rng=rng)
             block = Block(
-                encoder.transform(features, graph), encoder.variances, encoder.n_spatial, is_image
+                encoder.transform(features, graph),
+                encoder.variances,
+                encoder.n_spatial,
+                modality.is_histology,
             )
-            return Encoded(block, modality.present, facts | {"smoothing_steps": encoder.steps})
+            return Encoded(
+                block, modality.present, facts | {"smoothing_steps": encoder.steps[:8].tolist()}
+            )
         from tissuedomains.embedding.graph_autoencoder import fit_graph_autoencoder
 
         scores = fit_graph_autoencoder(
@@ -70,7 +75,9 @@ def encode(
     variances = scores.var(axis=0)
     rank = max(int((variances > 1e-8 * variances[0]).sum()), 1)
     embedding = Embedding(scores, scores, scores).leading(rank)
-    return Encoded(Block(embedding, variances[:rank], rank, is_image), modality.present, facts)
+    return Encoded(
+        Block(embedding, variances[:rank], rank, modality.is_histology), modality.present, facts
+    )
 
 
 def combine(

@@ -54,7 +54,9 @@ def recut(
             domains = in_tissue_order(hierarchy.refine(domains, count, points), coordinates, graph)
         if domains.count < count:
             raise InputError(f"These spots cannot be divided into {count} domains. Ask for fewer.")
-        record = result.record | {"recut_from": result.domains.count}
+        stale = ("factor_matrix", "factor_genes")
+        record = {name: value for name, value in result.record.items() if name not in stale}
+        record["recut_from"] = result.domains.count
         target = adata.to_memory(copy=True) if copy else adata
         store(
             target,

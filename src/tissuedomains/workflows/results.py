@@ -27,7 +27,14 @@ class Result:
     record: dict[str, Any]
 
 
-def store(adata: AnnData, key: ResultKeys, result: Result, graph: Graph) -> None:
+def store(
+    adata: AnnData,
+    key: ResultKeys,
+    result: Result,
+    graph: Graph,
+    extras: Mapping[str, Floats] | None = None,
+) -> None:
+    """`extras` are more matrices for `obsm`, with a row for each usable spot."""
     domains, usable = result.domains, result.usable
 
     def for_all_spots(values: Floats) -> Floats:
@@ -38,19 +45,21 @@ def store(adata: AnnData, key: ResultKeys, result: Result, graph: Graph) -> None
     codes = np.full(len(usable), -1)
     codes[usable] = domains.labels
     names = [str(number + 1) for number in range(domains.count)]
-    shares = modality_shares(
-        result.embedding, result.record["component_modalities"], domains.labels, graph
-    )
-    adata.obs[key.label] = pd.Categorical.from_codes(codes, names)
-    adata.obs[key.confidence] = for_all_spots(confidence(domains, graph))
-    adata.obsm[key.probabilities] = for_all_spots(domains.probabilities.T)
-    adata.obsm[key.embedding] = for_all_spots(result.embedding)
-    adata.uns.pop(f"{key.label}_colors", None)
-    adata.uns[key.label] = storable(result.record) | {
+    record = storable(result.record) | {
         "format_version": FORMAT_VERSION,
         "n_domains": domains.count,
-        "modality_shares": shares.set_axis(names),
     }
+    if (owners := record.get("component_modalities")) is not None:
+        record["modality_shares"] = modality_shares(
+            result.embedding, owners, domains.labels, graph
+        ).set_axis(names)
+    adata.obs[key.label] = pd.Categorical.from_codes(codes, names)
+    adata.obs[key.confidence] = for_all_spots(confidence(domains, graph))
+    matrices = {key.probabilities: domains.probabilities.T, key.embedding: result.embedding}
+    for name, values in {**matrices, **(extras or {})}.items():
+        adata.obsm[name] = for_all_spots(values)
+    adata.uns.pop(f"{key.label}_colors", None)
+    adata.uns[key.label] = record
 
 
 def load(adata: AnnData, key: ResultKeys) -> Result:

@@ -1,0 +1,99 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy import sparse
+from sklearn.decomposition import PCA
+from torch.nn import functional
+
+from tissuedomains.core.progress import Progress
+from tissuedomains.core.settings import PRESETS
+from tissuedomains.embedding import graph_autoencoder, patch_autoencoder
+from tissuedomains.spatial.graph import neighbour_graph
+
+PAPER = PRESETS["run"]["paper"]
+N_SPOTS = 60
+
+
+def problem(n_channels, n_features, width):
+    rng = np.random.default_rng(0)
+    graph = neighbour_graph(rng.random((N_SPOTS, 2)), 6)
+    features = rng.poisson(0.6, (N_SPOTS, n_channels * n_features)).astype(np.float32)
+    weights = graph_autoencoder.starting_weights(n_channels, n_features, width, rng)
+    weights[3] += 0.3
+    return graph, features, weights
+
+
+def dense_loss(features, graph, weights, shuffle):
+    """The paper's loss, with every spots × spots and spots × features matrix formed."""
+    encoders, decoders, scorer, bias = weights
+    convolution = torch.tensor(graph.convolution().toarray()).double()
+    window = torch.tensor(graph.nearest.toarray()).double() + torch.eye(N_SPOTS)
+    channels = torch.tensor(features).double().chunk(len(encoders), dim=1)
+    truth = torch.tensor([1.0, 0.0]).double().expand(N_SPOTS, 2)
+    losses = []
+    for x, encoder, decoder in zip(channels, encoders, decoders, strict=True):
+        real, fake = convolution @ x @ encoder, convolution @ x[shuffle] @ encoder
+        loss = 10 * functional.mse_loss(convolution @ real @ decoder, x)
+        for own, other in ((real.relu(), fake.relu()), (fake.relu(), real.relu())):
+            context = functional.normalize(window @ own / window.sum(1, keepdim=True)).sigmoid()
+            scores = [functional.bilinear(z, context, scorer[None], bias) for z in (own, other)]
+            loss = loss + functional.binary_cross_entropy_with_logits(torch.cat(scores, 1), truth)
+        losses.append(loss)
+    return torch.stack(losses).mean()
+
+
+@pytest.mark.parametrize(("n_channels", "layout"), [(1, sparse.csr_array), (3, np.asarray)])
+def test_loss_and_gradients_match_the_dense_formulas(n_channels, layout):
+    graph, features, start = problem(n_channels, 20, 8)
+    weights = [torch.tensor(array).double().requires_grad_() for array in start]
+    shuffle = torch.as_tensor(np.random.default_rng(1).permutation(N_SPOTS))
+    objective = graph_autoencoder.Objective(layout(features), graph, PAPER, torch.device("cpu"))
+    fast, naive = objective(weights, shuffle), dense_loss(features, graph, weights, shuffle)
+    torch.testing.assert_close(fast, naive, rtol=1e-6, atol=1e-6)
+    gradients = [torch.autograd.grad(loss, weights) for loss in (fast, naive)]
+    torch.testing.assert_close(*gradients, rtol=1e-5, atol=1e-6)
+
+
+def test_components_are_those_of_the_dense_reconstruction():
+    graph, features, (encoder, decoder, _, _) = problem(1, 30, 8)
+    convolution = graph.convolution().toarray()
+    expected = PCA(8).fit_transform(convolution @ convolution @ features @ encoder[0] @ decoder[0])
+    matrix = sparse.csr_array(features)
+    model = graph_autoencoder.from_weights(matrix, graph, encoder[0], decoder[0])
+    np.testing.assert_allclose(np.abs(model.transform(matrix, graph)), np.abs(expected), atol=2e-3)
+
+
+def test_packed_patches_match_plain_convolutions():
+    rng = np.random.default_rng(0)
+    patches = rng.uniform(0, 10, (21, 3, 48, 48)).astype(np.float32)
+    start = patch_autoencoder.starting_weights(3, rng)
+    weights, expected = [torch.tensor(one) for one in start], torch.tensor(patches)
+    for layer in (0, 2):
+        expected = functional.conv2d(expected, weights[layer], weights[layer + 1], groups=3)
+        expected = functional.avg_pool2d(expected.relu(), 2)
+    found = patch_autoencoder.PatchAutoencoder(start).transform(patches)
+    assert found.shape == (21, 3 * 81)
+    np.testing.assert_allclose(found, expected.flatten(1), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_channel_of_the_patch_autoencoder_is_dead(seed):
+    rng = np.random.default_rng(seed)
+    patches = (rng.uniform(2, 9, (32, 6, 1, 1)) + rng.random((32, 6, 48, 48))).astype(np.float32)
+    settings = replace(PAPER, patch_steps=20)
+    model = patch_autoencoder.fit_patch_autoencoder(patches, settings, rng, Progress())
+    assert model.transform(patches).reshape(32, 6, 81).std(axis=0).min() > 0
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+def test_cuda_gives_the_cpus_loss():
+    graph, features, start = problem(1, 20, 8)
+
+    def loss(device):
+        objective = graph_autoencoder.Objective(sparse.csr_array(features), graph, PAPER, device)
+        weights = [torch.tensor(array, device=device) for array in start]
+        return float(objective(weights, torch.arange(N_SPOTS, device=device).flip(0)))
+
+    assert loss(torch.device("cuda")) == pytest.approx(loss(torch.device("cpu")), rel=1e-4)
