@@ -23,7 +23,7 @@ def sections(data: Path) -> pd.DataFrame:
 
 
 def reference(section) -> pd.Series:
-    return pd.read_csv(section.annotation, dtype=str, index_col="barcode")["annotation"]
+    return pd.read_csv(section.annotation, dtype=str).set_index("barcode")["annotation"]
 
 
 def measure(command: list) -> tuple[float, float]:
@@ -43,3 +43,10 @@ def measure(command: list) -> tuple[float, float]:
 def save(table: pd.DataFrame, name: str) -> None:
     RESULTS.mkdir(exist_ok=True)
     table.to_csv(RESULTS / f"{name}.csv", index=False)
+
+
+def by_dataset(table: pd.DataFrame) -> pd.DataFrame:
+    """Means over each data set's sections, and then over the data sets."""
+    means = table.groupby("dataset", sort=False).mean(numeric_only=True)
+    means.loc["mean"] = means.mean()
+    return means

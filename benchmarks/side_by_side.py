@@ -27,7 +27,7 @@ def command(method: str, section, seed: int, folder: Path) -> list:
 def run(method: str, section, seed: int) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         seconds, gib = measure(command(method, section, seed, Path(folder)))
-        found = pd.read_csv(Path(folder) / "domains.csv", dtype=str, index_col="barcode")
+        found = pd.read_csv(Path(folder) / "domains.csv", dtype=str).set_index("barcode")
     truth = reference(section)
     ari = adjusted_rand_score(truth, found["domain"].reindex(truth.index).fillna("none"))
     about = {"dataset": section.dataset, "section": section.section, "method": method}

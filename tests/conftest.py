@@ -13,6 +13,11 @@ settings.load_profile("quick")
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / "cache")
+
+
 @pytest.fixture
 def data():
     if not DATA.is_dir():

@@ -1,6 +1,7 @@
 import random
 import subprocess
 import sys
+from itertools import pairwise
 
 import anndata
 import matplotlib
@@ -148,7 +149,7 @@ def test_wrong_spots_have_low_confidence():
 
 def test_recut_nests_in_both_directions(fitted):
     cuts = [td.recut(fitted, count, copy=True).obs["domain"] for count in range(1, 11)]
-    for count, (coarse, fine) in enumerate(zip(cuts, cuts[1:], strict=False), start=1):
+    for count, (coarse, fine) in enumerate(pairwise(cuts), start=1):
         assert coarse.nunique() == count
         assert (coarse.groupby(fine, observed=True).nunique() == 1).all()
     assert (cuts[5] == fitted.obs["domain"]).all()

@@ -88,6 +88,13 @@ def test_a_mirrored_stain_that_fills_the_frame_is_refused():
         assert "--orientation mirror-y" in str(error)  # noqa: PT017  Either outcome is right.
 
 
+def test_a_dark_band_across_a_pale_picture_is_a_region_and_not_a_misfit():
+    coordinates, places = grid()
+    band = np.abs(places[:, 1] - 0.3) < 0.12
+    image = painted(coordinates, np.where(band[:, None], [120, 70, 140], [230, 190, 210]), 8)
+    assert ari(labels(counted(coordinates, 0 * band), 2, image=image), band) > 0.9
+
+
 def test_a_blank_image_and_a_constant_channel_are_left_out(section):
     blank = td.find_domains(section, 5, image=np.full_like(scan(section), 200), copy=True)
     assert "blank" in blank.uns["domain"]["notes"][0]

@@ -1,13 +1,14 @@
 """Poisson gene factors: counts ~ Poisson(depth · activities · profiles), with Gamma priors.
 
 Without the priors this is non-negative matrix factorisation under the KL divergence. Plain EM
-needs hundreds of passes over the counts. Here the profiles move after every block of spots
-(incremental EM), and a block's activities take several steps while it is in the CPU's cache.
+needs hundreds of passes over the counts. A good start and momentum cut that to tens, and each
+pass forms the fitted rates once, a cache-sized block of spots at a time.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from tissuedomains.core.arrays import Floats, Sparse
 from tissuedomains.core.parallel import thread_map
@@ -15,8 +16,10 @@ from tissuedomains.core.progress import Progress
 from tissuedomains.embedding.components import principal_components
 
 BLOCK_VALUES = 1 << 19
-MAX_PASSES = 60
-MOMENTUM = 0.8
+N_PASSES = 55
+MOMENTUM = 0.9
+# EM cannot revive a value near zero, so the start is mostly flat.
+FLAT_START = 4.0
 TINY = np.float32(1e-12)
 LARGEST_LEAP = 4.0
 
@@ -40,7 +43,7 @@ def fit_factors(
     ]
     depths = counts.sum(axis=1)[:, None].astype(np.float32)
     state = previous = _start(counts, n_factors, rng)
-    for step in progress.track(range(MAX_PASSES), MAX_PASSES):
+    for step in progress.track(range(N_PASSES), N_PASSES):
         leap = Factors(
             _extrapolate(state.activities, previous.activities, step),
             _extrapolate(state.profiles, previous.profiles, step),
@@ -78,17 +81,26 @@ def _shares(values: Floats) -> Floats:
 
 
 def _start(counts: Sparse, n_factors: int, rng: np.random.Generator) -> Factors:
-    from tissuedomains.clustering.kmeans import kmeans
-
-    logged = (
-        counts.multiply(1e3 / np.maximum(counts.sum(axis=1), 1)[:, None])
-        .tocsr()
-        .astype(np.float32)
-        .log1p()
+    """The heavier side of each axis of a correspondence analysis, which approximates this model."""
+    rows, columns = (np.sqrt(counts.sum(axis=axis) + 1) for axis in (1, 0))
+    residuals = (sparse.diags_array(1 / rows) @ counts @ sparse.diags_array(1 / columns)).astype(
+        np.float32
     )
-    scores = principal_components(logged, n_factors, rng).transform(logged)
-    members = kmeans(scores, n_factors, n_starts=1, n_steps=10, rng=rng)[0][0]
-    profiles = _shares(members @ counts) + _shares(counts.sum(axis=0)[None]) / 2
+    projection = principal_components(residuals, n_factors, rng)
+    by_spot, by_gene = projection.transform(residuals), projection.loadings
+
+    def mass(sign: int) -> Floats:
+        return np.prod(
+            [np.linalg.norm((sign * one).clip(0), axis=0) for one in (by_spot, by_gene)], axis=0
+        )
+
+    signs = np.where(mass(1) >= mass(-1), 1, -1)
+    # Tiny inputs have fewer axes than factors, and the noise below then tells the repeats apart.
+    axes = np.arange(n_factors) % len(signs)
+    activities = _shares(((signs * by_spot).clip(0) / by_spot.std(axis=0).clip(1e-12))[:, axes])
+    profiles = _shares(((signs * by_gene).clip(0).T * columns)[axes])
+    typical = _shares(columns[None] ** 2) * rng.uniform(0.9, 1.1, profiles.shape)
     return Factors(
-        _shares(np.ascontiguousarray(members.T) + np.float32(2 / n_factors)), _shares(profiles)
+        _shares(activities + FLAT_START / n_factors).astype(np.float32),
+        _shares(profiles + FLAT_START * typical).astype(np.float32),
     )

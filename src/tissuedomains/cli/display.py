@@ -18,13 +18,16 @@ class ShownProgress(Progress):
     def __init__(self) -> None:
         super().__init__()
         self._is_terminal = sys.stderr.isatty()
-        self._shown_at = 0.0
+        self._shown, self._shown_at = "", 0.0
 
     def show(self, stage: str, done: int, total: int | None) -> None:
         pause = 0.1 if self._is_terminal else SECONDS_BETWEEN_LOG_LINES
         if total and time.monotonic() - self._shown_at < pause:
             return
         self._shown_at = time.monotonic()
+        if not total and stage == self._shown:
+            return
+        self._shown = stage
         self.clear()
         line = f"{stage}: {done / total:.0%}" if total else f"{stage}..."
         print(line, end="" if self._is_terminal else "\n", file=sys.stderr, flush=True)
@@ -71,4 +74,4 @@ def _runners_up(scores: Mapping[str, float], chosen: str) -> str:
 
 
 def _agreement(scores: Mapping[str, float]) -> str:
-    return f"ARI {scores['ari']:.3f}, NMI {scores['nmi']:.3f}, on {scores['n_spots']:,} annotated spots."
+    return "ARI {ari:.3f}, NMI {nmi:.3f}, on {n_spots:,} annotated spots.".format(**scores)

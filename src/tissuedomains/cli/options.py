@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field
+from types import GenericAlias
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import typer
@@ -51,7 +52,7 @@ def _kind(entry: Field[Any]) -> tuple[Any, str]:
 def _parameter(task: str, entry: Field[Any]) -> inspect.Parameter:
     kind, metavar = _kind(entry)
     if task == "morphology" and entry.name in PER_SECTION_SETTINGS:
-        kind = list[kind]
+        kind = GenericAlias(list, kind)
     default, paper = (_shown(getattr(preset, entry.name)) for preset in PRESETS[task].values())
     listing = f" One of {', '.join(choices(entry.type))}." if metavar == "CHOICE" else ""
     option = typer.Option(

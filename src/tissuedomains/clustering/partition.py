@@ -74,7 +74,7 @@ def partition(
         labels = majority_vote(probabilities.argmax(axis=0), coordinates, settings.vote)
         domains = without_empty(labels, probabilities)
         if domains.count < count and not settings.vote:
-            domains = refine(domains, count, embedding.fine)
+            domains = refine(domains, count, embedding.fine + embedding.local)
     if domains.count < count:
         cause = "The vote removed the rest" if settings.vote else "The other spots are identical"
         progress.note(f"{domains.count} of the {count} domains are left. {cause}.")

@@ -50,7 +50,7 @@ class Cache:
         return Cache(Path(choice).expanduser() if choice else None)
 
     def fetch(self, key: Callable[[], str], compute: Callable[[], Arrays]) -> Arrays:
-        """The stored arrays, or else those of `compute`. A damaged or unwritable cache is a miss."""
+        """The stored arrays, or else those of `compute`. A damaged entry is a miss."""
         if self.folder is None:
             return compute()
         path = self.folder / (key() + SUFFIX)

@@ -1,6 +1,7 @@
 """Principal components of dense or sparse features."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -47,11 +48,14 @@ def _leading_subspace(values: Matrix, mean: Floats, width: int, rng: np.random.G
     blocks = _row_blocks(values)
     basis = rng.standard_normal((values.shape[1], width), np.float32)
     for _ in range(PASSES):
-        project = Projection(mean, basis).transform
         # Centred scores sum to zero, so the features need no centring on the way back.
-        image = sum(thread_map(lambda block, project=project: block.T @ project(block), blocks))
+        image = sum(thread_map(partial(_there_and_back, Projection(mean, basis)), blocks))
         basis = np.linalg.qr(image)[0]
     return basis
+
+
+def _there_and_back(projection: Projection, block: Matrix) -> Floats:
+    return block.T @ projection.transform(block)
 
 
 def _row_blocks(values: Matrix) -> list[Matrix]:

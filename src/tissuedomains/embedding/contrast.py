@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tissuedomains.core.arrays import Floats, Ints, Matrix
+from tissuedomains.core.arrays import Floats, Ints, Matrix, Sparse
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.components import (
     Projection,
@@ -47,7 +47,7 @@ class ContrastEncoder:
 
     def transform(self, features: Matrix, graph: Graph) -> Embedding:
         local = self.projection.transform(features)
-        smoother = edge_preserving_smoother(graph, local) if self.keeps_edges else graph.smoother
+        smoother = _smoother(graph, local, self.keeps_edges)
         fine = smooth(smoother, local, np.maximum(self.steps - 1, 0))
         return Embedding(local, fine, smooth(smoother, fine, self.steps))
 
@@ -63,7 +63,7 @@ def fit_contrast_encoder(
     width = max(SUBSPACE, *settings.components.values(), 0)
     projection = principal_components(features, width, rng)
     scores = projection.transform(features)
-    rank = max(np.count_nonzero(scores.var(axis=0) > 1e-8 * scores[:, 0].var()), 1)
+    rank = max(int(np.sum(scores.var(axis=0) > 1e-8 * scores[:, 0].var())), 1)
     projection, scores = (
         projection.then(np.eye(scores.shape[1], rank, dtype=np.float32)),
         scores[:, :rank],
@@ -72,23 +72,35 @@ def fit_contrast_encoder(
     if keeps_edges:
         is_spatial |= stands_out(graph, scores)
     if settings.contrast_weight:
-        rotation = _contrast(scores, graph, settings)
+        rotation = _contrast(scores, graph, settings, keeps_edges)
         projection, scores = projection.then(rotation), scores @ rotation
     if settings.smoothing is None:
         steps = choose_scale(graph, scores).by_column
     else:
         steps = np.full(rank, settings.smoothing)
-    # The part of a spot that its neighbours do not share is noise.
-    noise = np.mean(scores * (scores - graph.neighbour_mean @ scores), axis=0)
-    unit = np.float32(np.sqrt(max(noise[:SCALE_COMPONENTS].mean(), 1e-20)))
+    unit = _noise(scores[:, :SCALE_COMPONENTS], graph, keeps_edges)
     projection = Projection(projection.mean, projection.loadings / unit)
     return ContrastEncoder(
         projection, scores.var(axis=0), int(is_spatial.sum()), steps, keeps_edges
     )
 
 
-def _contrast(scores: Floats, graph: Graph, settings: Settings) -> Floats:
+def _smoother(graph: Graph, scores: Floats, keeps_edges: bool) -> Sparse:
+    return edge_preserving_smoother(graph, scores) if keeps_edges else graph.smoother
+
+
+def _noise(scores: Floats, graph: Graph, keeps_edges: bool) -> Floats:
+    """The size of what a spot does not share with its neighbours. A sharp edge is not noise."""
+    if keeps_edges:
+        unshared = scores - edge_preserving_smoother(graph, scores) @ scores
+    else:
+        unshared = scores - graph.neighbour_mean @ scores
+    variance = np.mean(unshared * (unshared if keeps_edges else scores))
+    return np.sqrt(np.maximum(variance, 1e-4 * scores.var() + 1e-20), dtype=np.float32)
+
+
+def _contrast(scores: Floats, graph: Graph, settings: Settings, keeps_edges: bool) -> Floats:
     steps = settings.smoothing or choose_scale(graph, scores[:, :SCALE_COMPONENTS], reach=1).steps
-    real = covariance(smooth(graph.smoother, scores, steps))
+    real = covariance(smooth(_smoother(graph, scores, keeps_edges), scores, steps))
     shuffled = shuffled_gain(graph, steps, scores[:, 0]) * covariance(scores)
     return leading_axes(real - settings.contrast_weight * shuffled)[1]

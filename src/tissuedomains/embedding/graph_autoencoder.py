@@ -126,7 +126,7 @@ def from_weights(
 ) -> GraphAutoencoder:
     convolution = graph.convolution()
     # With W2ᵀ = Q R, the rows of H are those of L L X W1 Rᵀ in the orthonormal basis Q.
-    loadings = encoder @ np.linalg.qr(decoder.T, mode="r").T
+    loadings = encoder @ np.linalg.qr(decoder.T).R.T
     reconstruction = convolution @ (convolution @ (features @ loadings))
     spot_weights = convolution @ convolution.mean(axis=0)
     components = Projection(features.T @ spot_weights, loadings)

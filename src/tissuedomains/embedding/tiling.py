@@ -104,7 +104,7 @@ class _Tiles:
 def _pooled(
     scan: Scan, scale: float, tiles: _Tiles, windows: Sequence[float], progress: Progress
 ) -> Floats:
-    """Windows × spots × features. The feature map is a level whose blocks are computed on reading."""
+    """Windows × spots × features. The feature map is a level that is computed as it is read."""
     level, centres = scan.at(scale)
     cell, edge = tiles.cell, tiles.margin // tiles.cell
     # Starting the grid at the tissue saves a row and a column of tiles.

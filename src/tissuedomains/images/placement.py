@@ -18,6 +18,8 @@ from tissuedomains.images.tissue import Tissue, find_tissue
 LEAST_SHARE_ON_IMAGE = 0.5
 # In standard errors. Wrongly placed real scans reach about 3, and rightly placed ones 5 to 30.
 PROOF = 4.5
+# The least agreement in detail between a scan and the picture that was made from it.
+SAME_PICTURE = 0.45
 OVERRIDE = "If it does fit as it is, give --orientation as-is."
 
 
@@ -60,6 +62,11 @@ def check_placement(overview: Overview, zooms: Sequence[float], witnesses: Witne
     ]
     expected = trials[0] if trials and trials[0].placement == placements[0] else None
     ranked = sorted(trials, key=lambda trial: -trial.agreement)
+    tissue = find_tissue(planes)
+    is_same_stain = tissue.is_brightfield and witnesses.thumbnail_is_brightfield
+    if expected and is_same_stain and ranked[0].agreement < SAME_PICTURE:
+        cause = "shows other detail than Space Ranger's own picture of this section"
+        raise _misfit(slide, cause, "If it is a new scan of it, give --reference-image bundled.")
     if ranked and ranked[0].is_proven:
         best = ranked[0]
         rivals = [one for one in ranked if one.agreement > best.agreement * 2 / 3]
@@ -69,7 +76,7 @@ def check_placement(overview: Overview, zooms: Sequence[float], witnesses: Witne
             raise _misfit(slide, "looks turned or mirrored", _remedy(best.placement, zooms[0]))
     if expected is None:
         raise off_image(slide, witnesses.coordinates, placements[0])
-    _refuse_a_misfit(slide, find_tissue(planes), expected, trials, witnesses)
+    _refuse_a_misfit(slide, tissue, expected, trials, witnesses)
     return expected.placement
 
 
@@ -115,10 +122,6 @@ def _refuse_a_misfit(
     if on_tissue < least_on_tissue and sampled < least_sampled:
         cause = f"has no tissue under {1 - on_tissue:.0%} of the spots, and tissue without spots"
         raise _misfit(slide, cause, "Check that it is this section's scan, uncropped.")
-    if tissue.is_brightfield and witnesses.thumbnail is not None and not expected.is_proven:
-        if witnesses.thumbnail_is_brightfield:
-            cause = "shows other detail than Space Ranger's own picture of this section"
-            raise _misfit(slide, cause, "Check that it is this section's scan, uncropped.")
 
 
 def off_image(slide: Slide, coordinates: Floats, placement: Placement) -> InputError:

@@ -1,5 +1,7 @@
 """Any rectangle of a slide, at any resolution."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from PIL import Image
 
@@ -14,7 +16,7 @@ def resized_level(slide: Slide, downsample: float) -> Level:
     width, height = (max(round(side / downsample), 1) for side in slide.size)
     steps = (source.height / height, source.width / width)
 
-    def read(rows: slice, columns: slice, channels: Pixels) -> Pixels:
+    def read(rows: slice, columns: slice, channels: Sequence[int]) -> Pixels:
         # The filter reaches one output pixel beyond the rectangle.
         (top, bottom), (left, right) = (
             (max(int((span.start - 1) * step) - 1, 0), min(int((span.stop + 1) * step) + 2, limit))
@@ -33,7 +35,7 @@ def resized_level(slide: Slide, downsample: float) -> Level:
         planes = pixels if pixels.dtype == np.uint8 else np.nan_to_num(pixels.astype(np.float32))
         return np.stack(
             [
-                Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR, box)
+                np.asarray(Image.fromarray(plane).resize(size, Image.Resampling.BILINEAR, box))
                 for plane in planes
             ]
         )

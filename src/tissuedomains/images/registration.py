@@ -37,7 +37,7 @@ def from_fiducials(sources: Floats, targets: Floats, name: object) -> Registrati
         if len(np.unique(points, axis=0)) < max(len(points), 3):
             raise InputError(
                 f"{name} has {len(points)} fiducials in {len(np.unique(points, axis=0))} distinct "
-                "places. Give at least 3 pairs, each at its own place; 4 around the tissue are best."
+                "places. Give at least 3 pairs, each at its own place around the tissue."
             )
         length, breadth = np.linalg.svd(points - points.mean(axis=0), compute_uv=False)
         if breadth < LEAST_BREADTH * length:

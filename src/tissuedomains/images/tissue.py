@@ -8,6 +8,7 @@ from tissuedomains.core.arrays import Bools, Floats, Pixels
 
 MASK_SIDE = 256
 EMPTY_BORDER_SHARE = 0.75
+GLASS_TEXTURE = 0.5
 # As shares of the brightest pixel.
 LEAST_TEXTURE, LEAST_STAIN = 0.015, 0.12
 
@@ -22,7 +23,7 @@ class Tissue:
 
 def find_tissue(planes: Pixels) -> Tissue:
     """Mark what differs from the colour of the border, on a reduced channels × rows × columns."""
-    step = -(-max(planes.shape[1:]) // MASK_SIDE)
+    step = max(-(-max(planes.shape[1:]) // MASK_SIDE), 3)
     step = min(step, *planes.shape[1:])
     height, width = (side // step for side in planes.shape[1:])
     cells = planes[:, : height * step, : width * step].reshape(-1, height, step, width, step)
@@ -32,9 +33,14 @@ def find_tissue(planes: Pixels) -> Tissue:
     background = np.median(small[:, border], axis=1)[:, None, None]
     # The root keeps a few bright spots from claiming the threshold.
     difference = np.linalg.norm(small - background, axis=0) ** 0.5
-    threshold, separation = otsu(difference.ravel())
-    mask = difference > threshold
-    stands_out = separation > 0.75 and (~mask[border]).mean() > EMPTY_BORDER_SHARE
+    mask = difference > otsu(difference.ravel())
+    # A stained region within tissue also differs from the border, but only glass is smooth.
+    texture = cells.std(axis=(2, 4), dtype=np.float32).sum(axis=0)
+    stands_out = (
+        mask.any()
+        and (~mask[border]).mean() > EMPTY_BORDER_SHARE
+        and texture[~mask].mean() < GLASS_TEXTURE * texture[mask].mean()
+    )
     is_bright = stands_out and len(small) == 3 and small[:, mask].mean() < background.mean()
     return Tissue(mask, bool(stands_out), bool(is_bright))
 
@@ -59,11 +65,9 @@ def stained(planes: Pixels, side: int) -> Bools:
     return is_textured & (colours.min(axis=0) < (1 - LEAST_STAIN) * np.percentile(planes, 99))
 
 
-def otsu(values: Floats) -> tuple[float, float]:
-    """The best split of `values` in two, and the share of their variance that it explains."""
+def otsu(values: Floats) -> float:
+    """The threshold that leaves the least variance on its two sides."""
     ordered = np.sort(values).astype(np.float64)
-    if ordered[0] == ordered[-1]:
-        return float(ordered[0]), 0.0
     below = np.arange(1, len(ordered))
     between = np.cumsum(ordered - ordered.mean())[:-1] ** 2 / (below * (len(ordered) - below))
-    return float(ordered[between.argmax()]), float(between.max() / ordered.var())
+    return float(ordered[between.argmax() if len(between) else 0])

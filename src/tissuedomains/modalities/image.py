@@ -13,7 +13,6 @@ from tissuedomains.core.settings import Settings
 from tissuedomains.images.opening import ImageSource
 from tissuedomains.images.slide import COLOUR_NAMES, find_channels
 from tissuedomains.modalities.modality import Modality
-from tissuedomains.modalities.scaling import standardise
 from tissuedomains.modalities.scan import Section, Sighting, sight
 
 COLOUR_PATCH_SIDE = 8
@@ -94,8 +93,11 @@ def _describe(
 
 def _colour_features(means: Floats, spreads: Floats) -> Floats:
     """Each channel's mean and spread, side by side. The spread is the noisier, and counts less."""
-    unit = np.maximum(means.std(axis=0), spreads.std(axis=0)) + np.float32(1e-12)
-    features = np.stack([standardise(means), SPREAD_WEIGHT * spreads / unit], axis=2)
+    centred = means - np.median(means, axis=0)
+    # A robust unit lets a sparse stain stand out from the channels that hold only noise.
+    units = [1.5 * np.median(np.abs(centred), axis=0), means.std(axis=0) / 8, spreads.std(axis=0)]
+    features = np.stack([centred, SPREAD_WEIGHT * spreads], axis=2)
+    features /= np.max(units, axis=0)[:, None] + 1e-12
     return features.reshape(len(means), -1).astype(np.float32)
 
 

@@ -33,7 +33,7 @@ def column_moments(matrix: Sparse) -> tuple[Floats, Floats]:
 
 
 def scale_columns(matrix: Sparse, *, power: float, clip: float, above_mean: bool) -> Sparse:
-    """Divide by a power of the standard deviation without centring, after capping at `clip` of them."""
+    """Cap at `clip` standard deviations, and divide by a power of one, without centring."""
     means, variances = column_moments(matrix)
     spreads = np.sqrt(variances)
     caps = (clip * spreads + above_mean * means).astype(np.float32)

@@ -85,7 +85,11 @@ def paint_labels(
             [Patch(color=colour) for colour in colours],
             list(labels.cat.categories.astype(str)),
         )
-        place = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "ncols": len(colours) // 21 + 1}
+        place: dict[str, Any] = {
+            "loc": "center left",
+            "bbox_to_anchor": (1, 0.5),
+            "ncols": len(colours) // 21 + 1,
+        }
         for text in ax.legend(*entries, frameon=False, **place).get_texts():
             text.set_parse_math(False)
 

@@ -41,13 +41,13 @@ def patches(adata: AnnData, key: str = "region", *, save: Destination = None) ->
     middle = places[np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()]
     figure, ax = one_panel(None, save)
     title = f"Spots, and one window of {window:g} µm"
-    paint(ax, adata, title, backdrop=key, facecolors="none", edgecolors="#009e73", linewidths=0.4)
+    paint(ax, adata, title, backdrop=key, facecolors="none", edgecolors="#f0e442", linewidths=0.7)
     ax.add_patch(Rectangle(tuple(middle - side / 2), side, side, fill=False, linewidth=2))
     return finish(figure, save)
 
 
 def morphology(adata: AnnData, key: str = "region", *, save: Destination = None) -> Figure:
-    """Three reduced features as colours, in their own space and on the tissue. Also the count's scores."""
+    """Three reduced features as colours, alone and on the tissue, and each count's score."""
     scores = region_record(adata, key).get("count_scores")
     rgb = adata.obsm[ResultKeys(key).rgb]
     known = np.isfinite(rgb).all(axis=1)

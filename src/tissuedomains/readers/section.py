@@ -63,9 +63,9 @@ def _read_kind(path: Path, coordinates: Path | None, images: bool) -> AnnData:
     if suffix(path) in ANNDATA_SUFFIXES:
         return read_anndata(path)
     if path.is_dir() or suffix(path) in TENX_SUFFIXES:
-        if path.is_dir() and len(inside := list(path.glob("*.h5ad"))) == 1:
-            if not any(path.glob("*matrix*")) and not (path / "outs").exists():
-                return read_anndata(inside[0])
+        inside = list(path.glob("*.h5ad"))
+        if len(inside) == 1 and not any(path.glob("*matrix*")) and not (path / "outs").exists():
+            return read_anndata(inside[0])
         layout = locate(path)
         if coordinates and layout.matrix:
             return read_tenx(layout.matrix)

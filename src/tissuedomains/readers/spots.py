@@ -17,9 +17,9 @@ def coordinates(adata: AnnData) -> Floats:
     matrices = {name.lower(): name for name in adata.obsm}
     found = [adata.obsm[matrices[name]] for name in keys.COORDINATE_MATRICES if name in matrices]
     for pair in keys.COORDINATE_COLUMNS:
-        columns = [find_column(adata.obs, [name]) for name in pair]
-        if not found and all(column is not None for column in columns):
-            found = [np.column_stack(columns)]
+        x, y = (find_column(adata.obs, [name]) for name in pair)
+        if not found and x is not None and y is not None:
+            found = [np.column_stack([x, y])]
     if not found:
         raise InputError(
             "The input has no coordinates. Put them in obsm['spatial'] or in the obs columns x "

@@ -1,6 +1,6 @@
 """10x Genomics feature-barcode matrices, as HDF5 or Matrix Market files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import h5py
@@ -93,6 +93,6 @@ def _assemble(counts: Sparse, barcodes: Sequence[str], columns: Sequence[Sequenc
     )
 
 
-def unique_names(names: Sequence[str]) -> pd.Index:
+def unique_names(names: Iterable[str]) -> pd.Index:
     """Number the repeats of a feature's name, as scanpy does."""
     return make_index_unique(pd.Index(names, dtype=object))

@@ -10,7 +10,7 @@ def apply(matrix: Floats, points: Floats) -> Floats:
 
 
 def scaling(factor: float | Floats) -> Floats:
-    """From an image's pixel centres to those of a copy resized by `factor`, or by x and y factors."""
+    """From an image's pixel centres to those of a copy resized by one factor, or two."""
     factors = np.broadcast_to(factor, 2)
     return np.vstack([np.column_stack([np.diag(factors), (factors - 1) / 2]), [0, 0, 1]])
 

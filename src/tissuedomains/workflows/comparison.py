@@ -46,7 +46,7 @@ def compare_regions(
     models: Sequence[str] = list(dict.fromkeys([*resolved.model, COLOUR]))
     described = describe(adata, image, replace(resolved, model=tuple(models)), progress)
     edges = neighbour_graph(described.coordinates, resolved.n_neighbours).adjacency.tocoo()
-    methods = dict.fromkeys(
+    methods: dict[Any, None] = dict.fromkeys(
         [resolved.region_clustering, *choices(FIELDS["region_clustering"].type)]
     )
     rows, labels = [], pd.DataFrame(index=adata.obs_names)
@@ -59,7 +59,7 @@ def compare_regions(
             with serial_blas():
                 (regions,) = group_regions(
                     reduction, replace(resolved, region_clustering=method), progress
-                )  # type: ignore[arg-type]
+                )
             found, codes = regions.domains.labels, np.full(adata.n_obs, -1)
             codes[described.usable] = found
             names = [str(number + 1) for number in range(regions.domains.count)]

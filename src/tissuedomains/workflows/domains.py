@@ -188,7 +188,8 @@ def _preprocess(
 ) -> Modality:
     if one.present.sum() < FEWEST_SPOTS:
         raise InputError(
-            f"The {name} modality has values for only {one.present.sum()} usable spots. Check its barcodes."
+            f"The {name} modality has values for only {one.present.sum()} usable spots. "
+            "Check its barcodes."
         )
     if not one.present.all():
         progress.note(

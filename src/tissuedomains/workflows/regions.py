@@ -175,7 +175,8 @@ def describe(
             preview = reduced(found.slide, PREVIEW_SIDE).transpose(1, 2, 0) / scan.white
         if colours[:, 3:].max() < BLANK and np.ptp(colours[:, :3], axis=0).max() < 3 * BLANK:
             raise InputError(
-                f"{found.slide.name} shows no tissue under the spots. Check that it is the right scan."
+                f"{found.slide.name} shows no tissue under the spots. "
+                "Check that it is the right scan."
             )
         with progress.stage("network features"):
             networks = pretrained_features(found, settings, progress)
