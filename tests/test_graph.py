@@ -9,9 +9,8 @@ from tissuedomains.clustering.vote import majority_vote
 from tissuedomains.spatial.autocorrelation import autocorrelation, shuffled_spread
 from tissuedomains.spatial.graph import neighbour_graph
 from tissuedomains.spatial.smoothing import (
-    choose_scale,
+    LeaveOneOut,
     edge_preserving_smoother,
-    leave_one_out_errors,
     shuffled_gain,
     smooth,
 )
@@ -65,10 +64,11 @@ def test_scale_matches_naive_leave_one_out_and_follows_the_tissue():
     rng = np.random.default_rng(0)
     graph = neighbour_graph(SQUARE + rng.normal(0, 0.1, SQUARE.shape), 6)
     noise = rng.standard_normal((len(SQUARE), 5), np.float32)
+    trial = LeaveOneOut(graph, noise[:, 0])
     thin, broad = (np.sin(SQUARE[:, :1] * rate).astype(np.float32) for rate in (1.2, 0.2))
-    assert choose_scale(graph, 3 * thin + noise).steps == 1
-    assert choose_scale(graph, broad + noise).steps > 3
-    errors = leave_one_out_errors(graph, noise)
+    assert trial.best_scale(3 * thin + noise).steps == 1
+    assert trial.best_scale(broad + noise).steps > 3
+    errors = trial.errors(noise)
     for steps in range(1, 6):
         weights = np.linalg.matrix_power(graph.smoother.toarray(), steps)
         np.fill_diagonal(weights, 0)

@@ -106,7 +106,10 @@ def test_small_plaques_survive_and_so_do_the_layers(seed, radii):
     plaque = np.zeros(len(X), bool)
     for spots in KDTree(COORDINATES).query_ball_point(centres, np.resize(radii, 24)):
         plaque[spots] = True
-    found = labels(counted(COORDINATES, LAYERS), 5, image=stains(plaque, 0 * X), seed=seed)
+    adata = counted(COORDINATES, LAYERS)
+    td.find_domains(adata, 5, image=stains(plaque, 0 * X), seed=seed)
+    found = adata.obs["domain"]
+    assert adata.obs["domain_confidence"][plaque].median() > 0.7
     assert f1_score(plaque, found == found[plaque].mode()[0]) > 0.8
     assert ari(found[~plaque], LAYERS[~plaque]) > 0.9
 

@@ -16,7 +16,8 @@ from tissuedomains.core.progress import Progress
 from tissuedomains.embedding.components import principal_components
 
 BLOCK_VALUES = 1 << 19
-N_PASSES = 55
+DENSE_VALUES = 1 << 25
+N_PASSES = 42
 MOMENTUM = 0.9
 # EM cannot revive a value near zero, so the start is mostly flat.
 FLAT_START = 4.0
@@ -41,6 +42,8 @@ def fit_factors(
     blocks = [
         (slice(top, top + height), counts[top : top + height]) for top in range(0, n_spots, height)
     ]
+    if n_spots * n_genes <= DENSE_VALUES:
+        blocks = [(rows, block.toarray()) for rows, block in blocks]
     depths = counts.sum(axis=1)[:, None].astype(np.float32)
     state = previous = _start(counts, n_factors, rng)
     for step in progress.track(range(N_PASSES), N_PASSES):
@@ -65,8 +68,8 @@ def fit_factors(
 
 
 def _expected_counts(counts: Sparse, activities: Floats, profiles: Floats) -> tuple[Floats, Floats]:
-    ratios = counts.toarray()
-    ratios /= activities @ profiles
+    ratios = activities @ profiles
+    np.divide(counts.toarray() if sparse.issparse(counts) else counts, ratios, out=ratios)
     return activities * (ratios @ profiles.T), activities.T @ ratios
 
 

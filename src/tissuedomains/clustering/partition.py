@@ -107,9 +107,3 @@ def _score_counts(
 
 def in_tissue_order(domains: Domains, coordinates: Floats, graph: Graph) -> Domains:
     return domains.regroup(np.argsort(tissue_order(domains.members, coordinates, graph)))
-
-
-def confidence(domains: Domains, graph: Graph) -> Floats:
-    """The probability of each spot's domain, averaged over the spot and its surroundings."""
-    nearby = graph.smoother @ (graph.smoother @ domains.probabilities.T)
-    return nearby[np.arange(len(nearby)), domains.labels].clip(0, 1)

@@ -21,7 +21,7 @@ from tissuedomains.embedding.fusion import Embedding
 from tissuedomains.spatial.autocorrelation import autocorrelation, shuffled_spread
 from tissuedomains.spatial.graph import Graph
 from tissuedomains.spatial.smoothing import (
-    choose_scale,
+    LeaveOneOut,
     edge_preserving_smoother,
     shuffled_gain,
     smooth,
@@ -71,11 +71,15 @@ def fit_contrast_encoder(
     is_spatial = autocorrelation(graph, scores) > SPATIAL_EVIDENCE * shuffled_spread(graph)
     if keeps_edges:
         is_spatial |= stands_out(graph, scores)
+    trial = LeaveOneOut(graph, scores[:, 0])
     if settings.contrast_weight:
-        rotation = _contrast(scores, graph, settings, keeps_edges)
+        reach = settings.smoothing or trial.best_scale(scores[:, :SCALE_COMPONENTS], 1).steps
+        real = covariance(smooth(_smoother(graph, scores, keeps_edges), scores, reach))
+        shuffled = shuffled_gain(graph, reach, scores[:, 0]) * covariance(scores)
+        rotation = leading_axes(real - settings.contrast_weight * shuffled)[1]
         projection, scores = projection.then(rotation), scores @ rotation
     if settings.smoothing is None:
-        steps = choose_scale(graph, scores).by_column
+        steps = trial.best_scale(scores).by_column
     else:
         steps = np.full(rank, settings.smoothing)
     unit = _noise(scores[:, :SCALE_COMPONENTS], graph, keeps_edges)
@@ -97,10 +101,3 @@ def _noise(scores: Floats, graph: Graph, keeps_edges: bool) -> Floats:
         unshared = scores - graph.neighbour_mean @ scores
     variance = np.mean(unshared * (unshared if keeps_edges else scores))
     return np.sqrt(np.maximum(variance, 1e-4 * scores.var() + 1e-20), dtype=np.float32)
-
-
-def _contrast(scores: Floats, graph: Graph, settings: Settings, keeps_edges: bool) -> Floats:
-    steps = settings.smoothing or choose_scale(graph, scores[:, :SCALE_COMPONENTS], reach=1).steps
-    real = covariance(smooth(_smoother(graph, scores, keeps_edges), scores, steps))
-    shuffled = shuffled_gain(graph, steps, scores[:, 0]) * covariance(scores)
-    return leading_axes(real - settings.contrast_weight * shuffled)[1]

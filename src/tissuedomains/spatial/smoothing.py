@@ -1,7 +1,9 @@
 """Smoothing over the neighbour graph, and the choice of how far to smooth."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass
+from itertools import tee
 
 import numpy as np
 from scipy import sparse
@@ -37,25 +39,31 @@ def smooth(smoother: Sparse, values: Floats, steps: int | Ints) -> Floats:
     return result
 
 
-def choose_scale(graph: Graph, values: Floats, reach: int = COLUMN_REACH) -> Scale:
-    """Find the smoothing with the least leave-one-spot-out error on centred `values`."""
-    errors: list[Floats] = []
-    for error in leave_one_out_errors(graph, values):
-        errors.append(error)
-        best = int(np.sum(errors, axis=1).argmin()) + 1
-        if len(errors) >= min(max(reach * best, best + 1), MAX_STEPS):
-            break
-    return Scale(best, np.argmin(errors, axis=0) + 1)
+class LeaveOneOut:
+    """Predicts spots from the other spots. `key` picks the spots to try on a large section."""
 
+    def __init__(self, graph: Graph, key: Floats) -> None:
+        self._graph, self._probes = graph, spread_sample(key, MAX_PROBES)
+        # Never advanced: each copy replays the costly weights that any copy has computed.
+        self._own_weights = tee(_own_weights(graph, self._probes), 1)[0]
 
-def leave_one_out_errors(graph: Graph, values: Floats) -> Iterator[Floats]:
-    """Yield each column's squared error after 1, 2, 3, … steps."""
-    probes = spread_sample(values[:, 0], MAX_PROBES)
-    observed = values[probes]
-    for own in _own_weights(graph, probes):
-        values = graph.smoother @ values
-        residuals = (observed - values[probes]) / (1 - own[:, None])
-        yield np.square(residuals).sum(axis=0, dtype=np.float64)
+    def errors(self, values: Floats) -> Iterator[Floats]:
+        """Yield each column's squared error after 1, 2, 3, … steps."""
+        observed = values[self._probes]
+        for own in copy(self._own_weights):
+            values = self._graph.smoother @ values
+            residuals = (observed - values[self._probes]) / (1 - own[:, None])
+            yield np.square(residuals).sum(axis=0, dtype=np.float64)
+
+    def best_scale(self, values: Floats, reach: int = COLUMN_REACH) -> Scale:
+        """The smoothing with the least error on centred `values`."""
+        errors: list[Floats] = []
+        for error in self.errors(values):
+            errors.append(error)
+            best = int(np.sum(errors, axis=1).argmin()) + 1
+            if len(errors) >= min(max(reach * best, best + 1), MAX_STEPS):
+                break
+        return Scale(best, np.argmin(errors, axis=0) + 1)
 
 
 def _own_weights(graph: Graph, probes: Ints) -> Iterator[Floats]:
@@ -69,7 +77,8 @@ def _own_weights(graph: Graph, probes: Ints) -> Iterator[Floats]:
     while True:
         longer = shorter @ graph.smoother
         yield degrees[probes] * (longer.multiply(shorter) @ (1 / degrees))
-        yield degrees[probes] * (longer.power(2) @ (1 / degrees))
+        returns = np.square(longer.data) / degrees[longer.indices]
+        yield degrees[probes] * np.add.reduceat(returns, longer.indptr[:-1])
         shorter = longer
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 from anndata import AnnData
 
 from tissuedomains.analysis.contributions import modality_shares
+from tissuedomains.clustering.confidence import confidence
 from tissuedomains.clustering.hierarchy import Domains
-from tissuedomains.clustering.partition import confidence
 from tissuedomains.core.arrays import Bools, Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
@@ -54,7 +54,8 @@ def store(
             result.embedding, owners, domains.labels, graph
         ).set_axis(names)
     adata.obs[key.label] = pd.Categorical.from_codes(codes, names)
-    adata.obs[key.confidence] = for_all_spots(confidence(domains, graph))
+    image = result.embedding[:, np.flatnonzero(np.asarray(owners) == "image")]
+    adata.obs[key.confidence] = for_all_spots(confidence(domains, graph, image))
     matrices = {key.probabilities: domains.probabilities.T, key.embedding: result.embedding}
     for name, values in {**matrices, **(extras or {})}.items():
         adata.obsm[name] = for_all_spots(values)
