@@ -277,6 +277,7 @@ def test_bad_input_names_the_cause_and_writes_nothing(section, change, message):
         ({"clip": float("nan")}, "clip must be"),
         ({"device": "tpu"}, "one of"),
         ({"patch_size": 50}, "multiple of 4"),
+        ({"key_added": "spatial", "n_domains": 2}, "cannot name"),
     ],
 )
 def test_impossible_settings_are_refused(simulated, arguments, message):

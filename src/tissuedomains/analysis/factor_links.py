@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tissuedomains.core.arrays import Floats, Sparse
-from tissuedomains.modalities.scaling import column_moments
+from tissuedomains.embedding.scaling import column_moments
 
 TOP_GENES = 10
 

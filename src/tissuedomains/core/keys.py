@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from tissuedomains.core.errors import InputError
+
 SPATIAL = "spatial"
 """`obsm`: coordinates, x first. `uns`: scanpy's images and scale factors, by sample."""
-SAMPLE = "sample"
 IN_TISSUE = "in_tissue"
 FEATURE_TYPES = "feature_types"
 GENE_IDS = "gene_ids"
@@ -42,6 +43,10 @@ class ResultKeys:
     """Where one result lives. `label` names its column of `obs` and its record in `uns`."""
 
     label: str = "domain"
+
+    def __post_init__(self) -> None:
+        if not self.label or "/" in self.label or self.label in (SPATIAL, SIMULATED, TILED):
+            raise InputError(f"{self.label!r} cannot name a result. Choose another key.")
 
     @property
     def confidence(self) -> str:

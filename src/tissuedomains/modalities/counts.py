@@ -11,7 +11,7 @@ from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats, Matrix, Sparse
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
-from tissuedomains.modalities.scaling import with_data
+from tissuedomains.embedding.scaling import with_data
 
 # log1p of any real count per million, even in base 2, is below this.
 LARGEST_LOGGED_VALUE = 21.0

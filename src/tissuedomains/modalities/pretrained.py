@@ -14,6 +14,7 @@ from tissuedomains.modalities.scan import Sighting
 
 # Outside this range of microns, a scale is a mistake, and would take hours or mean nothing.
 SHORTEST_SECTION, LONGEST_SECTION = 50.0, 200_000.0
+COARSEST_USEFUL = 8.0
 
 
 def as_scan(found: Sighting) -> Scan:
@@ -41,6 +42,11 @@ def as_scan(found: Sighting) -> Scan:
 def pretrained_features(found: Sighting, settings: Settings, progress: Progress) -> list[Floats]:
     """Seen spots × features, for each network in the settings."""
     scan = as_scan(found)
+    if scan.microns_per_pixel > COARSEST_USEFUL:
+        progress.note(
+            f"At {scan.microns_per_pixel:.0f} µm a pixel, {found.slide.name} shows no cells. "
+            "A full-resolution scan given with --image suits the networks better."
+        )
     return [
         colour_baseline(scan, progress)
         if request.lower() == COLOUR
@@ -57,7 +63,7 @@ def _cached(
         image = (scan.slide.content, found.patches, scan.slide.channels, scan.white)
         spots = (scan.centres, scan.microns_per_pixel)
         method = (settings.extraction, settings.window, settings.network_scale, settings.device)
-        return digest(*image, *spots, files.weights, replace(files, name="", weights=None), method)  # type: ignore[arg-type]
+        return digest(*image, *spots, files.weights, files.card, files.config, method)
 
     def compute() -> dict[str, Floats]:
         from tissuedomains.embedding.network import Network

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tissuedomains.core.arrays import Floats, Sparse
-from tissuedomains.modalities.scaling import column_moments
+from tissuedomains.embedding.scaling import column_moments
 
 LOESS_SPAN = 0.3
 LOESS_KNOTS = 64

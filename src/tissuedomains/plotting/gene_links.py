@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
-from tissuedomains.modalities.scaling import log_per_ten_thousand
+from tissuedomains.embedding.scaling import log_per_ten_thousand
 from tissuedomains.plotting.canvas import (
     Destination,
     finish,

@@ -12,7 +12,7 @@ from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.contrast import fit_contrast_encoder
 from tissuedomains.embedding.fusion import Embedding, fill_missing, fuse
-from tissuedomains.embedding.weighting import Block, weigh
+from tissuedomains.modalities.weighting import Block, weigh
 from tissuedomains.modalities.modality import Modality
 from tissuedomains.spatial.graph import Graph, neighbour_graph
 

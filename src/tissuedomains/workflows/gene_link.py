@@ -19,7 +19,7 @@ from tissuedomains.core.parallel import serial_blas
 from tissuedomains.core.progress import Progress
 from tissuedomains.embedding.components import principal_components
 from tissuedomains.modalities.assays import measurements_in
-from tissuedomains.modalities.scaling import column_moments, log_per_ten_thousand
+from tissuedomains.embedding.scaling import column_moments, log_per_ten_thousand
 from tissuedomains.readers import spots
 from tissuedomains.spatial.transforms import magnification
 from tissuedomains.workflows.encoding import stream

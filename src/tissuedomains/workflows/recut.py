@@ -39,7 +39,7 @@ def recut(
     with serial_blas():
         graph = neighbour_graph(coordinates, int(result.record["settings"]["n_neighbours"]))
         if count is None:
-            names = adata.obs[key].cat.categories.astype(str)
+            names = adata.obs[key].cat.remove_unused_categories().cat.categories.astype(str)
             if str(split) not in names:
                 raise InputError(
                     f"There is no domain {split!r}. Choose among {examples(names, 30)}."

@@ -10,7 +10,7 @@ from anndata import AnnData
 
 from tissuedomains.analysis.contributions import modality_shares
 from tissuedomains.clustering.confidence import confidence
-from tissuedomains.clustering.hierarchy import Domains
+from tissuedomains.clustering.hierarchy import Domains, without_empty
 from tissuedomains.core.arrays import Bools, Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
@@ -80,11 +80,11 @@ def load(adata: AnnData, key: ResultKeys) -> Result:
         raise InputError("A newer release of tissuedomains made this result. Upgrade to open it.")
     usable = labels.notna().to_numpy()
     probabilities = adata.obsm[key.probabilities][usable].T
-    if len(labels.cat.categories) != len(probabilities) or labels.nunique() != len(probabilities):
+    if labels.dtype != "category" or len(labels.cat.categories) != len(probabilities):
         raise InputError(
             f"obs[{key.label!r}] has changed since it was found. Run find_domains again."
         )
-    domains = Domains(labels.cat.codes.to_numpy(int)[usable], probabilities)
+    domains = without_empty(labels.cat.codes.to_numpy(int)[usable], probabilities)
     return Result(domains, adata.obsm[key.embedding][usable], usable, record)
 
 
