@@ -18,12 +18,10 @@ VARIANTS = {
     "default": {},
     "variable genes": {"gene_selection": "variable"},
     "no contrast": {"contrast_weight": 0},
-    "no smoothing": {"smoothing": 0},
     "fixed smoothing": {"smoothing": 3},
     "no merging": (partition, "CLUSTERS_PER_DOMAIN", (1, 1, 1, 1)),
     "every candidate": (consensus, "KEPT_SHARE", 1.0),
-    "one mixture": {"clustering": "mixture", "n_starts": 20},
-    "with a vote": {"vote": 10},
+    "one mixture": {"clustering": "mixture", "n_starts": 5},
 }
 
 

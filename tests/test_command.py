@@ -36,7 +36,9 @@ def record(folder):
 def test_run_writes_what_the_api_finds(source, simulated, out):
     result = command("run", source, "-o", out, "--domains", 6, "--annotation", source / "truth.csv")
     assert result.exit_code == 0
-    assert set(contents(out)) == {"run.json", "domains.csv", "result.h5ad", "domains.png"}
+    assert (
+        set(contents(out)) == {"run.json", *record(out)["files"]} > {"domains.pdf", "report.html"}
+    )
     table = pd.read_csv(out / "domains.csv", dtype={"domain": str})
     assert list(table) == ["barcode", "sample", "x", "y", "domain", "confidence"]
     assert table["barcode"].tolist() == simulated.obs_names.tolist()
@@ -65,8 +67,11 @@ def test_options_reach_the_settings(source, out):
 
 
 def test_auto_shows_the_runners_up_and_recut_nests(source, out, tmp_path):
-    assert "Runners-up" in command("run", source, "-o", out).stdout
-    assert command("recut", out, "--domains", 2, "-o", tmp_path / "two").exit_code == 0
+    assert "Runners-up" in command("run", source, "-o", out, "--figures", "png").stdout
+    assert (
+        command("recut", out, "--domains", 2, "-o", tmp_path / "two", "--labels-only").exit_code
+        == 0
+    )
     fine, coarse = (pd.read_csv(folder / "domains.csv") for folder in (out, tmp_path / "two"))
     assert coarse["domain"].groupby(fine["domain"]).nunique().max() == 1
     assert (coarse["domain"].nunique(), coarse["sample"][0]) == (2, "my section")
@@ -96,7 +101,7 @@ def test_a_failure_leaves_nothing(source, out, options, message):
 
 
 def test_results_are_replaced_only_on_request_and_only_our_own(source, out):
-    command("run", source, "-o", out, "--domains", 2)
+    command("run", source, "-o", out, "--domains", 2, "--figures", "png")
     (out / "notes.txt").write_text("mine")
     before = contents(out)
     assert "--overwrite" in command("run", source, "-o", out).stderr

@@ -171,13 +171,14 @@ def test_the_command_writes_every_result(simulated, model, tmp_path):
     source, out = write_space_ranger(simulated, tmp_path / "in"), tmp_path / "out"
     simulated.obs["true_domain"].to_csv(tmp_path / "truth.csv")
     options = ["--model", model, "--window", 200, "--factors", 6, "--regions", 3, "--compare"]
+    options += ["--figures", "png"]
     labels_file = ["--annotation", tmp_path / "truth.csv", "--drop-label", "Layer 5"]
     result = command(
         "morphology", source, "-o", out, *options, *labels_file, "--merge-label", "layer 2=layer 1"
     )
     assert result.exit_code == 0, result.stderr
     pictures = ["regions", "patches", "morphology", "dice", "factors", "factor_genes"]
-    assert {path.stem for path in out.glob("*.png")} == {*pictures, "gene_prediction", "comparison"}
+    assert {path.stem for path in out.glob("*.png")} > {*pictures, "gene_prediction", "comparison"}
     assert list(pd.read_csv(out / "regions.csv")) == [
         "barcode",
         "sample",
@@ -191,7 +192,10 @@ def test_the_command_writes_every_result(simulated, model, tmp_path):
     assert dice.loc["deposit"].max() > 0.8
     assert len(pd.read_csv(out / "comparison.csv")) == 8
     assert anndata.read_h5ad(out / "result.h5ad").uns["region"]["factor_matrix"].shape == (3, 6)
-    assert command("recut", out, "--domains", 2, "-o", tmp_path / "two").exit_code == 0
+    assert (
+        command("recut", out, "--domains", 2, "-o", tmp_path / "two", "--labels-only").exit_code
+        == 0
+    )
     assert pd.read_csv(tmp_path / "two/regions.csv")["region"].nunique() == 2
 
 
@@ -203,8 +207,20 @@ def test_several_slides_share_their_regions(slide, model, tmp_path):
         path.parent.mkdir()
         Image.fromarray(pixels).save(path)
     options = ["--model", model, "--window", 100, "--microns-per-pixel", 2, "--regions", 3]
-    command("morphology", *paths, "-o", tmp_path / "out", *options, "--labels-only")
+    command("morphology", *paths, "-o", tmp_path / "first", *options, "--figures", "png")
+    (tmp_path / "names.csv").write_text("region,name\n1,fine\n")
+    command(
+        "rename",
+        tmp_path / "first",
+        tmp_path / "names.csv",
+        "-o",
+        tmp_path / "out",
+        "--figures",
+        "png",
+    )
     table = pd.read_csv(tmp_path / "out/regions.csv")
+    assert set(table["region"]) == {"fine", "2", "3"}
+    assert (tmp_path / "out/regions-2-b.png").is_file()
     assert table["sample"].unique().tolist() == ["a", "b"]
     bands = ((table["x"].where(table["sample"] == "a", 1059 - table["x"]) - 80) // 300).clip(0, 2)
     assert ari(table["region"], bands) > 0.7

@@ -30,7 +30,12 @@ def test_imports_point_only_up_the_layers():
 def test_a_result_of_format_1_opens_and_can_be_recut(tmp_path):
     """The file is a small simulated section, as `tissuedomains run` wrote it."""
     stored = anndata.read_h5ad(STORED / "format-1.h5ad")
-    assert command("recut", STORED / "format-1.h5ad", "--domains", 5, "-o", tmp_path).exit_code == 0
+    assert (
+        command(
+            "recut", STORED / "format-1.h5ad", "--domains", 5, "-o", tmp_path, "--figures", "png"
+        ).exit_code
+        == 0
+    )
     finer = pd.read_csv(tmp_path / "domains.csv", index_col="barcode")["domain"]
     assert finer.nunique() == 5
     assert stored.obs["domain"].groupby(finer).nunique().max() == 1

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from tissuedomains.readers.slide_grid import tile_slide
     from tissuedomains.workflows.comparison import compare_regions
     from tissuedomains.workflows.domains import find_domains
+    from tissuedomains.workflows.explain import find_markers, measure_domains, pseudobulk
     from tissuedomains.workflows.gene_link import link_genes, predict_genes
+    from tissuedomains.workflows.naming import rename
+    from tissuedomains.workflows.pictures import keep_picture
     from tissuedomains.workflows.recut import recut
     from tissuedomains.workflows.regions import find_regions
 
@@ -24,12 +27,17 @@ __all__ = [
     "compare_regions",
     "dice",
     "find_domains",
+    "find_markers",
     "find_regions",
+    "keep_picture",
     "link_genes",
+    "measure_domains",
     "pl",
     "predict_genes",
+    "pseudobulk",
     "read",
     "recut",
+    "rename",
     "simulate",
     "tile_slide",
 ]
@@ -42,6 +50,11 @@ _MODULES = {
     "find_regions": "workflows.regions",
     "link_genes": "workflows.gene_link",
     "predict_genes": "workflows.gene_link",
+    "find_markers": "workflows.explain",
+    "measure_domains": "workflows.explain",
+    "pseudobulk": "workflows.explain",
+    "rename": "workflows.naming",
+    "keep_picture": "workflows.pictures",
     "read": "readers.section",
     "recut": "workflows.recut",
     "simulate": "datasets.simulation",

@@ -12,15 +12,15 @@ from tissuedomains.spatial.graph import Graph
 
 
 def modality_shares(
-    points: Floats, owners: Sequence[str], labels: Ints, graph: Graph
+    points: Floats, owners: Sequence[str], labels: Ints, count: int, graph: Graph
 ) -> pd.DataFrame:
     """Domains × modalities, with rows that sum to 1.
 
     Each border of a domain is split by the squared difference across it in each modality's
     components, in within-domain standard deviations. Borders count by their length.
     """
-    members = one_hot(labels, labels.max() + 1)
-    sizes = members.sum(axis=1, keepdims=True)
+    members = one_hot(labels, count)
+    sizes = members.sum(axis=1, keepdims=True).clip(1)
     means = (members @ points).astype(float) / sizes
     within = np.diag(second_moment(points - means[labels].astype(points.dtype)))
     gaps = np.square(means[:, None] - means) / (within + 0.1 * within.mean() + 1e-30)

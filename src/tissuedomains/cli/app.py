@@ -23,7 +23,11 @@ Overwrite = Annotated[
     bool, Option("--overwrite", help="Replace the results already in the folder.")
 ]
 LabelsOnly = Annotated[bool, Option("--labels-only", help="Write only the labels and run.json.")]
-ANNOTATION = "Labels to score against. Never used to fit."
+ANNOTATION = "Labels to score against: a table or GeoJSON. Never used to fit."
+FIGURES = "png,pdf"
+Figures = Annotated[str, Option(metavar="A,B", help="Formats of the figures: png, pdf, svg.")]
+Umap = Annotated[bool, Option("--umap", help="Also draw a UMAP, which is slow to compile.")]
+Results = Annotated[Path, Argument(help="A results folder, or its result.h5ad.")]
 COORDINATES = "Barcode, x and y, if the input has none."
 Annotation = Annotated[Path | None, Option(metavar="FILE", help=ANNOTATION)]
 Preset = Annotated[
@@ -73,6 +77,8 @@ def run(
     coordinates: Annotated[Path | None, Option(metavar="FILE", help=COORDINATES)] = None,
     annotation: Annotation = None,
     labels_only: LabelsOnly = False,
+    figures: Figures = FIGURES,
+    umap: Umap = False,
     overwrite: Overwrite = False,
     cache: CacheFolder = None,
     no_cache: NoCache = False,
@@ -93,7 +99,9 @@ def run(
             inputs[0], coordinates, image, annotation, named_values(modality or [], "--modality")
         )
         arguments = changes | {"n_domains": domains, "preset": preset}
-        record = jobs.run(files, jobs.Output(output, overwrite, labels_only), arguments, progress)
+        record = jobs.run(
+            files, jobs.Output(output, overwrite, labels_only, figures, umap), arguments, progress
+        )
     print(summary(record, output))
 
 
@@ -122,6 +130,8 @@ def morphology(
         bool, Option("--compare", help="Also try each network and clustering alone.")
     ] = False,
     labels_only: LabelsOnly = False,
+    figures: Figures = FIGURES,
+    umap: Umap = False,
     overwrite: Overwrite = False,
     cache: CacheFolder = None,
     no_cache: NoCache = False,
@@ -137,7 +147,7 @@ def morphology(
 
         record = morphology_job.morphology(
             [jobs.Files(*paths) for paths in each],
-            jobs.Output(output, overwrite, labels_only),
+            jobs.Output(output, overwrite, labels_only, figures, umap),
             changes | {"n_regions": regions, "preset": preset},
             morphology_job.Extras(
                 named_values(merge_label or [], "--merge-label"), drop_label or [], compare
@@ -149,7 +159,7 @@ def morphology(
 
 @app.command()
 def recut(
-    results: Annotated[Path, Argument(help="A results folder, or its result.h5ad.")],
+    results: Results,
     output: Folder,
     domains: Annotated[int | None, Option(metavar="N", help="New number of domains.")] = None,
     split: Annotated[
@@ -157,6 +167,8 @@ def recut(
     ] = None,
     annotation: Annotation = None,
     labels_only: LabelsOnly = False,
+    figures: Figures = FIGURES,
+    umap: Umap = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Merge or divide a result's domains, without fitting again."""
@@ -165,9 +177,53 @@ def recut(
 
         arguments = {"n_domains": domains, "split": split}
         record = jobs.recut(
-            results, annotation, jobs.Output(output, overwrite, labels_only), arguments, progress
+            results,
+            annotation,
+            jobs.Output(output, overwrite, labels_only, figures, umap),
+            arguments,
+            progress,
         )
     print(summary(record, output))
+
+
+@app.command()
+def rename(
+    results: Results,
+    names: Annotated[Path, Argument(help="A table with the columns domain and name.")],
+    output: Folder,
+    figures: Figures = FIGURES,
+    umap: Umap = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Name a result's domains, merge those with one name, and write every output again."""
+    with _reporting() as progress:
+        from tissuedomains.cli import jobs
+
+        record = jobs.rename(
+            results, names, jobs.Output(output, overwrite, False, figures, umap), progress
+        )
+    print(summary(record, output))
+
+
+@app.command()
+def compare(
+    labels: Annotated[
+        list[Path], Argument(help="Tables of barcode and label, or results folders.")
+    ],
+    annotation: Annotated[
+        Path | None, Option(metavar="FILE", help="Score each against this, and not in pairs.")
+    ] = None,
+    embedding: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="An .h5ad for the silhouette, if not the first's own."),
+    ] = None,
+) -> None:
+    """Score label files against each other: ARI, NMI, Dice and silhouette, as CSV."""
+    with _reporting():
+        from tissuedomains.cli import compare_job
+        from tissuedomains.outputs.tables import write_csv
+
+        write_csv(compare_job.compare(labels, annotation, embedding), sys.stdout, "%.4f")
 
 
 @app.command()
@@ -176,7 +232,7 @@ def demo(output: Folder, overwrite: Overwrite = False) -> None:
     with _reporting() as progress:
         from tissuedomains.cli import jobs
 
-        record = jobs.demo(jobs.Output(output, overwrite), progress)
+        record = jobs.demo(jobs.Output(output, overwrite, figures=FIGURES), progress)
     print(summary(record, output))
 
 

@@ -1,13 +1,16 @@
-"""What `run`, `demo` and `recut` do, between their arguments and their summary."""
+"""What `run`, `demo`, `recut` and `rename` do, between their arguments and their summary."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from anndata import AnnData
+
 from tissuedomains.core import keys
+from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.outputs.folder import results_folder
 from tissuedomains.outputs.run import (
@@ -19,11 +22,16 @@ from tissuedomains.outputs.run import (
     write_record,
     write_results,
 )
+from tissuedomains.readers import spots
 from tissuedomains.readers.anndata_files import read_anndata
 from tissuedomains.readers.annotation import read_annotation
+from tissuedomains.readers.labels import read_names
 from tissuedomains.readers.section import read, sample_name
 from tissuedomains.workflows.domains import find_domains
+from tissuedomains.workflows.naming import rename as rename_labels
 from tissuedomains.workflows.recut import recut as recut_labels
+
+FIGURE_FORMATS = ("png", "pdf", "svg")
 
 
 @dataclass(frozen=True)
@@ -47,6 +55,21 @@ class Output:
     folder: Path
     overwrite: bool
     labels_only: bool = False
+    figures: str = "png"
+    umap: bool = False
+
+    def __post_init__(self) -> None:
+        if not set(self.formats) <= set(FIGURE_FORMATS):
+            raise InputError(
+                f"--figures takes some of {', '.join(FIGURE_FORMATS)}, not {self.figures!r}."
+            )
+
+    @property
+    def formats(self) -> list[str]:
+        return list(dict.fromkeys(part.strip().lower() for part in self.figures.split(",")))
+
+    def run(self, task: str, folder: Path, samples: Sequence[Sample]) -> Run:
+        return Run(task, folder, samples, self.formats, self.umap)
 
     @contextmanager
     def staging(self, task: str, sections: Sequence[Files]) -> Iterator[Path]:
@@ -70,10 +93,24 @@ def sample_names(paths: Sequence[Path]) -> list[str]:
     ]
 
 
+def load_sample(name: str, files: Files, adata: AnnData) -> Sample:
+    if files.annotation is None:
+        return Sample(name, adata, files.named)
+    reference = read_annotation(files.annotation, adata.obs_names, spots.coordinates(adata))
+    return Sample(name, adata, files.named, reference)
+
+
 def finish(run: Run, output: Output, progress: Progress) -> dict[str, Any]:
+    extra = {}
+    if not output.labels_only:
+        from tissuedomains.outputs.details import write_details
+        from tissuedomains.outputs.morphology import write_morphology
+
+        extra = write_morphology(run, progress) if run.task == "morphology" else {}
+        write_details(run, progress)
     with progress.stage("writing"):
         write_results(run, labels_only=output.labels_only)
-    return write_record(run, progress)
+    return write_record(run, progress, extra)
 
 
 def run(
@@ -83,12 +120,16 @@ def run(
         with progress.stage("reading"):
             needs_pictures = arguments["use_image"] or not output.labels_only
             adata = read(files.input, coordinates=files.coordinates, images=needs_pictures)
-            reference = files.annotation and read_annotation(files.annotation, adata.obs_names)
+            sample = load_sample(sample_name(files.input), files, adata)
         find_domains(
             adata, image=files.image, modalities=files.modalities, progress=progress, **arguments
         )
-        sample = Sample(sample_name(files.input), adata, files.named, reference)
-        return finish(Run("run", folder, [sample]), output, progress)
+        if files.image and not output.labels_only:
+            from tissuedomains.workflows.pictures import keep_picture
+
+            with progress.stage("picture"):
+                keep_picture(adata, files.image)
+        return finish(output.run("run", folder, [sample]), output, progress)
 
 
 def demo(output: Output, progress: Progress) -> dict[str, Any]:
@@ -100,7 +141,7 @@ def demo(output: Output, progress: Progress) -> dict[str, Any]:
         truth = adata.obs[keys.TRUE_DOMAIN]
         find_domains(adata, truth.nunique(), progress=progress)
         return finish(
-            Run("run", folder, [Sample(keys.SIMULATED, adata, {}, truth)]), output, progress
+            output.run("run", folder, [Sample(keys.SIMULATED, adata, {}, truth)]), output, progress
         )
 
 
@@ -111,16 +152,45 @@ def recut(
     arguments: Mapping[str, Any],
     progress: Progress,
 ) -> dict[str, Any]:
-    files = Files(source / RESULT if source.is_dir() else source, annotation=annotation)
-    adata = read_anndata(files.input)
-    # The command that wrote the file left the sample's name in its own record.
-    task = next(
-        (task for task, label in LABELS.items() if "sample" in adata.uns.get(label, ())), "run"
+    task, sections, samples = _stored(source, annotation)
+    if len(samples) > 1:
+        raise InputError(f"{source} holds several sections. Give the .h5ad file of one.")
+    with output.staging(task, sections) as folder:
+        recut_labels(samples[0].adata, key=LABELS[task], **arguments)
+        return finish(output.run(task, folder, samples), output, progress)
+
+
+def rename(source: Path, table: Path, output: Output, progress: Progress) -> dict[str, Any]:
+    names, (task, sections, samples) = read_names(table), _stored(source, None)
+    with output.staging(task, [*sections, Files(table)]) as folder:
+        run = output.run(task, folder, samples)
+        if len(samples) > 1 and not run.is_joint:
+            raise InputError(
+                f"The sections in {source} each have their own regions. Give the .h5ad file of one."
+            )
+        for sample in samples:
+            rename_labels(sample.adata, names, key=LABELS[task])
+        return finish(run, output, progress)
+
+
+def _stored(source: Path, annotation: Path | None) -> tuple[str, list[Files], list[Sample]]:
+    """The command that made a result, and its samples."""
+    numbered = sorted(
+        source.glob("result-[0-9]*-*.h5ad"), key=lambda path: path.name.split("-")[1].zfill(9)
     )
-    with output.staging(task, [files]) as folder:
-        reference = annotation and read_annotation(annotation, adata.obs_names)
-        recut_labels(adata, key=LABELS[task], **arguments)
-        name = adata.uns[LABELS[task]].get("sample", sample_name(files.input))
-        return finish(
-            Run(task, folder, [Sample(name, adata, files.named, reference)]), output, progress
+    paths = numbered or [source / RESULT if source.is_dir() else source]
+    sections, samples = [Files(path, annotation=annotation) for path in paths], []
+    for files in sections:
+        adata = read_anndata(files.input)
+        # The command that wrote the file left the sample's name in its own record.
+        task = next(
+            (task for task, label in LABELS.items() if "sample" in adata.uns.get(label, ())), "run"
         )
+        key = keys.ResultKeys(LABELS[task])
+        sample = load_sample(
+            adata.uns.get(key.label, {}).get("sample", sample_name(files.input)), files, adata
+        )
+        samples.append(
+            sample if annotation else replace(sample, reference=adata.obs.get(key.annotation))
+        )
+    return task, sections, samples

@@ -5,17 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tissuedomains.analysis.agreement import relabel
-from tissuedomains.cli.jobs import Files, Output, sample_names
+from tissuedomains.cli.jobs import Files, Output, finish, load_sample, sample_names
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import PER_SECTION_SETTINGS, spread
 from tissuedomains.images.opening import is_image
-from tissuedomains.outputs.run import Run, Sample, write_record, write_results
-from tissuedomains.readers.annotation import read_annotation
+from tissuedomains.outputs.run import Sample
 from tissuedomains.readers.section import read
 from tissuedomains.readers.slide_grid import tile_slide
 from tissuedomains.workflows.comparison import compare_regions
-from tissuedomains.workflows.gene_link import link_genes, pool, predict_genes
 from tissuedomains.workflows.regions import find_regions
 
 
@@ -51,10 +49,9 @@ def morphology(
         with progress.stage("reading"):
             names = sample_names([files.input for files in sections])
             samples = [_sample(*parts, extras) for parts in zip(names, sections, each, strict=True)]
-        run = Run("morphology", folder, samples)
+        run = output.run("morphology", folder, samples)
         images = [files.image for files in sections]
         find_regions([one.adata for one in samples], image=images, progress=progress, **arguments)
-        extra = {} if output.labels_only else _explain(run, progress)
         for sample, image, settings in (
             zip(samples, images, each, strict=True) if extras.compare else ()
         ):
@@ -68,9 +65,7 @@ def morphology(
                 **settings,
             )
             write_comparison(run, sample, *compared)
-        with progress.stage("writing"):
-            write_results(run, labels_only=output.labels_only)
-        return write_record(run, progress, extra)
+        return finish(run, output, progress)
 
 
 def _sample(name: str, files: Files, settings: Mapping[str, Any], extras: Extras) -> Sample:
@@ -80,29 +75,7 @@ def _sample(name: str, files: Files, settings: Mapping[str, Any], extras: Extras
         )
     else:
         adata = read(files.input, coordinates=files.coordinates)
-    if files.annotation is None:
-        return Sample(name, adata, files.named)
-    reference = read_annotation(files.annotation, adata.obs_names)
-    return Sample(name, adata, files.named, relabel(reference, extras.merge, extras.drop))
-
-
-def _explain(run: Run, progress: Progress) -> dict[str, Any]:
-    """Link the regions to genes where there are counts, and write the further files."""
-    from tissuedomains.outputs.morphology import write_morphology, write_prediction
-
-    sections, extra = [one.adata for one in run.samples], {}
-    settings = sections[0].uns[run.key.label]["settings"]
-    try:
-        if settings["n_factors"] and pool(sections, run.key.label):
-            link_genes(sections, settings["n_factors"], seed=settings["seed"], progress=progress)
-            with progress.stage("gene prediction"):
-                table = predict_genes(sections, seed=settings["seed"])
-            write_prediction(run, table)
-            extra["gene_prediction"] = table.attrs
-    except InputError as error:
-        # The regions come from the image alone, and stand without their link to genes.
-        progress.note(f"The link to genes is incomplete. {error}")
-    with progress.stage("figures"):
-        for sample in run.samples:
-            write_morphology(run, sample)
-    return extra
+    sample = load_sample(name, files, adata)
+    if sample.reference is not None:
+        sample.reference = relabel(sample.reference, extras.merge, extras.drop)
+    return sample

@@ -11,7 +11,8 @@ from tissuedomains.core.arrays import Floats, Ints
 
 COUNTS = range(4, 9)
 GOOD_ENOUGH = 0.9
-SPECTRAL_NEIGHBOURS = 15
+# With fewer, the graph falls into more pieces than regions, and their grouping is arbitrary.
+SPECTRAL_NEIGHBOURS = (10, 60)
 
 
 def cluster(points: Floats, count: int, method: str, seed: int) -> Domains:
@@ -32,7 +33,7 @@ def cluster(points: Floats, count: int, method: str, seed: int) -> Domains:
             labels = SpectralClustering(
                 count,
                 affinity="nearest_neighbors",
-                n_neighbors=min(SPECTRAL_NEIGHBOURS, len(points)),
+                n_neighbors=int(np.clip(len(points) // 8, *SPECTRAL_NEIGHBOURS)),
                 random_state=seed,
             ).fit_predict(points)
     return without_empty(labels, one_hot(labels, count))

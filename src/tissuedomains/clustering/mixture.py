@@ -66,19 +66,17 @@ def fit_mixtures(
 def best_mixture(
     points: Floats, n_clusters: int, *, n_starts: int, rng: np.random.Generator
 ) -> Mixtures:
-    """The most likely of several starts, half of them made on whitened points.
+    """The most likely of several k-means starts.
 
-    The model ignores the columns' scales and k-means does not, so the two kinds of start reach
-    different optima.
+    The model ignores the columns' scales, so the starts must too. They are made in the space
+    that mclust starts from: standardised, and then half whitened.
     """
     centred = points - points.mean(axis=0)
-    whitened = centred / np.maximum(centred.std(axis=0), 1e-12)
-    starts = [
-        kmeans(view, n_clusters, n_starts=count, n_steps=10, rng=rng)[0]
-        for view, count in ((centred, (n_starts + 1) // 2), (whitened, n_starts // 2))
-        if count
-    ]
-    fit = fit_mixtures(points, np.concatenate(starts), max_steps=200, tolerance=1e-5)
+    axes, sizes, _ = np.linalg.svd(
+        centred / np.maximum(centred.std(axis=0), 1e-12), full_matrices=False
+    )
+    starts = kmeans(axes * np.sqrt(sizes), n_clusters, n_starts=n_starts, n_steps=10, rng=rng)[0]
+    fit = fit_mixtures(points, starts, max_steps=200, tolerance=1e-5)
     return fit.mixtures.pick(int(fit.log_likelihoods.argmax()))
 
 

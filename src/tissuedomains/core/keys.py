@@ -75,3 +75,19 @@ class ResultKeys:
     @property
     def factors(self) -> str:
         return f"{self.label}_factors"
+
+    @property
+    def protein(self) -> str:
+        return f"{self.label}_protein"
+
+    @property
+    def left_out(self) -> str:
+        return f"{self.label}_left_out"
+
+    @property
+    def border_distance(self) -> str:
+        return f"{self.label}_border_distance"
+
+    @property
+    def annotation(self) -> str:
+        return f"{self.label}_annotation"

@@ -25,9 +25,10 @@ MAX_DOMAINS = 100
 
 MAIN, IMAGE, WEIGHTS, METHOD, TRAINING = "Options", "Image", "Weights", "Method", "Autoencoders"
 STAINS, NETWORKS, REGIONS = "Image features", "Pretrained networks", "Regions"
+EXCLUSION = "Spots to leave out"
 GROUPS = {
-    "run": (MAIN, IMAGE, STAINS, NETWORKS, WEIGHTS, METHOD, TRAINING),
-    "morphology": (MAIN, IMAGE, NETWORKS, REGIONS),
+    "run": (MAIN, EXCLUSION, IMAGE, STAINS, NETWORKS, WEIGHTS, METHOD, TRAINING),
+    "morphology": (MAIN, EXCLUSION, IMAGE, NETWORKS, REGIONS),
 }
 
 
@@ -49,6 +50,14 @@ class Settings:
     seed: int = _setting(0, MAIN, "Seed of every random draw.", 0, 2**32 - 1)
     device: Literal["auto", "cpu", "cuda", "mps"] = _setting("auto", MAIN, "Where networks run.")
     assay: Assay = _setting("auto", MAIN, "What the input's matrix measures.")
+
+    min_counts: int = _setting(0, EXCLUSION, "Those with fewer counts.", 0)
+    max_mito: float | None = _setting(
+        None, EXCLUSION, "Those above this mitochondrial share.", 0, 1
+    )
+    exclude_spots: str | None = _setting(
+        None, EXCLUSION, "A list of barcodes, or GeoJSON outlines."
+    )
 
     microns_per_pixel: float | None = _setting(None, IMAGE, "Pixel size of the scan.", 1e-6)
     pitch: float | None = _setting(
@@ -115,6 +124,9 @@ class Settings:
     n_neighbours: int = _setting(8, METHOD, "Neighbours of a spot in the graph.", 1, 200)
     n_genes: int = _setting(3000, METHOD, "Genes to keep.", 1)
     min_spots: int = _setting(3, METHOD, "Drop genes seen in fewer spots.", 1)
+    exclude_genes: tuple[str, ...] = _setting(
+        (), METHOD, "Names, patterns such as RPL*, or a file of names."
+    )
     gene_selection: Literal["spatial", "variable"] = _setting(
         "spatial", METHOD, "Rank genes by Moran's I, or by Seurat v3 variance."
     )
@@ -158,7 +170,7 @@ PRESETS = {
             clip_from="zero",
             encoder="autoencoder",
             clustering="mixture",
-            n_starts=20,
+            n_starts=5,
             vote=10,
         ),
     },
@@ -176,7 +188,13 @@ PRESETS = {
         ),
     },
 }
-PER_SECTION_SETTINGS = ("microns_per_pixel", "fiducials", "affine", "reference_image")
+PER_SECTION_SETTINGS = (
+    "microns_per_pixel",
+    "fiducials",
+    "affine",
+    "reference_image",
+    "exclude_spots",
+)
 FIELDS = {entry.name: entry for entry in fields(Settings)}
 OPTIONS = {
     task: {name: entry for name, entry in FIELDS.items() if entry.metadata.get("group") in groups}
@@ -258,7 +276,7 @@ def _checked(name: str, value: Any) -> Any:
             raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")
         return value
     if get_origin(annotation) is tuple:
-        items = str(value).split(",") if isinstance(value, str | Integral) else value
+        items = str(value).split(",") if isinstance(value, str | Integral | os.PathLike) else value
         return tuple(str(item).strip() for item in items if str(item).strip())
     if get_origin(annotation) is Mapping:
         if not isinstance(value, Mapping):

@@ -4,8 +4,8 @@ import numpy as np
 
 from tissuedomains.core.arrays import Matrix
 from tissuedomains.core.settings import Settings
-from tissuedomains.modalities.modality import Measurement
 from tissuedomains.embedding.scaling import scale_columns, to_median_depth, with_data
+from tissuedomains.modalities.modality import Measurement
 from tissuedomains.spatial.graph import Graph
 
 

@@ -24,6 +24,12 @@ class Measurement:
         rows = np.flatnonzero(spots[self.present])
         return Measurement(self.assay, self.values[rows], self.names, self.present[spots])
 
+    def table(self, barcodes: pd.Index) -> pd.DataFrame:
+        """Dense, with NaN for the spots that lack it."""
+        return pd.DataFrame(self.values.toarray(), barcodes[self.present], self.names).reindex(
+            barcodes
+        )
+
 
 @dataclass(frozen=True)
 class Modality:

@@ -2,8 +2,8 @@
 
 from tissuedomains.core.arrays import Matrix
 from tissuedomains.core.settings import Settings
-from tissuedomains.modalities.modality import Measurement
 from tissuedomains.embedding.scaling import dense, standardise
+from tissuedomains.modalities.modality import Measurement
 from tissuedomains.spatial.graph import Graph
 
 # Columns whose spreads differ more than this are taken to be in different units.

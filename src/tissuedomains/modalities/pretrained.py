@@ -1,7 +1,5 @@
 """Pretrained networks' features of the tissue around each spot, through the cache."""
 
-from dataclasses import replace
-
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.cache import Cache, digest
 from tissuedomains.core.errors import InputError

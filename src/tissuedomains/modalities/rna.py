@@ -5,8 +5,8 @@ import numpy as np
 from tissuedomains.core.arrays import Matrix
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.settings import Settings
-from tissuedomains.modalities.modality import Measurement
 from tissuedomains.embedding.scaling import scale_columns, to_median_depth
+from tissuedomains.modalities.modality import Measurement
 from tissuedomains.modalities.variable_genes import standardised_variance
 from tissuedomains.spatial.autocorrelation import autocorrelation
 from tissuedomains.spatial.graph import Graph

@@ -16,21 +16,12 @@ from tissuedomains.images.placement import covers
 from tissuedomains.images.registration import Registration, from_fiducials, from_images
 from tissuedomains.images.slide import Slide, array_slide
 from tissuedomains.readers.alignment import read_affine, read_fiducials
-from tissuedomains.readers.bundled import bundled_picture, microns_per_unit, scale_factors
+from tissuedomains.readers.bundled import bundled_picture, scale_factors, unit_in_microns
 from tissuedomains.spatial.transforms import scaling
-from tissuedomains.spatial.units import spot_pitch
 
 # Space Ranger's hires and lowres pictures have these longest sides.
 BUNDLED_SIDES = {"hires": 2000, "lowres": 600}
 XENIUM_MICRONS_PER_PIXEL = 0.2125
-
-
-def unit_in_microns(adata: AnnData, coordinates: Floats, settings: Settings) -> float | None:
-    if settings.coordinate_unit == "micron":
-        return 1.0
-    if settings.pitch:
-        return settings.pitch / spot_pitch(coordinates)
-    return microns_per_unit(adata, coordinates)
 
 
 def possible_zooms(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,8 +24,8 @@ from tissuedomains.images.placement import check_placement, covers, judge, off_i
 from tissuedomains.images.registration import Registration
 from tissuedomains.images.slide import Slide, array_slide, find_channels
 from tissuedomains.images.tissue import find_tissue
-from tissuedomains.modalities.scales import possible_zooms, register, unit_in_microns
-from tissuedomains.readers.bundled import bundled_picture, scale_factors
+from tissuedomains.modalities.scales import possible_zooms, register
+from tissuedomains.readers.bundled import bundled_picture, scale_factors, unit_in_microns
 from tissuedomains.spatial import transforms
 from tissuedomains.spatial.graph import Graph
 from tissuedomains.spatial.units import spot_pitch
@@ -69,6 +70,7 @@ class Sighting:
     def record(self) -> dict[str, Any]:
         return {
             "source": self.slide.name,
+            "is_scan": isinstance(self.slide.content, Path),
             "channels": [self.slide.channel_names[channel] for channel in self.slide.channels],
             "placement": asdict(self.placement),
             "registration": self.registration and asdict(self.registration),

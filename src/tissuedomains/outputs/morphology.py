@@ -1,34 +1,57 @@
 """The further tables and figures of a morphology run."""
 
+from functools import partial
+from typing import Any
+
 import pandas as pd
 
 from tissuedomains import plotting
-from tissuedomains.analysis.agreement import dice
+from tissuedomains.core.errors import InputError
+from tissuedomains.core.progress import Progress
 from tissuedomains.outputs.run import Run, Sample
 from tissuedomains.outputs.tables import write_csv
+from tissuedomains.workflows.gene_link import link_genes, predict_genes, relate_factors
+from tissuedomains.workflows.pooling import pools
 
 
-def write_morphology(run: Run, sample: Sample) -> None:
+def write_morphology(run: Run, progress: Progress) -> dict[str, Any]:
+    """Link the regions to genes where there are counts. Returns more entries for `run.json`."""
+    sections, label, extra = [one.adata for one in run.samples], run.key.label, {}
+    settings = sections[0].uns[label]["settings"]
+    try:
+        if settings["n_factors"] and (found := pools(sections, label)):
+            if run.key.factors in sections[0].obsm:
+                relate_factors(found[0], label)
+            else:
+                link_genes(
+                    sections, int(settings["n_factors"]), seed=settings["seed"], progress=progress
+                )
+            with progress.stage("gene prediction"):
+                table = predict_genes(sections, seed=settings["seed"])
+            write_csv(table.round(4).reset_index(), run.path("gene_prediction.csv"))
+            run.save(partial(plotting.gene_prediction, table), "gene_prediction")
+            extra["gene_prediction"] = table.attrs
+    except InputError as error:
+        # The regions come from the image alone, and stand without their link to genes.
+        progress.note(f"The link to genes is incomplete. {error}")
+    with progress.stage("figures"):
+        for sample in run.samples:
+            _write_sample(run, sample)
+    return extra
+
+
+def _write_sample(run: Run, sample: Sample) -> None:
     adata, label, record = sample.adata, run.key.label, sample.adata.uns[run.key.label]
-    plotting.patches(adata, label, save=run.path("patches.png", sample))
-    plotting.morphology(adata, label, save=run.path("morphology.png", sample))
-    if sample.reference is not None:
-        matrix = dice(adata.obs[label], sample.reference)
-        write_csv(matrix.round(4).reset_index(names="annotation"), run.path("dice.csv", sample))
-        plotting.dice(adata, sample.reference, label, save=run.path("dice.png", sample))
+    run.save(partial(plotting.patches, adata, label), "patches", sample)
+    run.save(partial(plotting.morphology, adata, label), "morphology", sample)
     if "factor_matrix" in record:
         matrix = record["factor_matrix"].round(4).add_prefix("factor ").reset_index(names=label)
         write_csv(matrix, run.path("factors.csv", sample))
         write_csv(record["factor_genes"].round(4), run.path("factor_genes.csv", sample))
-        plotting.factors(adata, label, save=run.path("factors.png", sample))
-        plotting.factor_genes(adata, label, save=run.path("factor_genes.png", sample))
-
-
-def write_prediction(run: Run, table: pd.DataFrame) -> None:
-    write_csv(table.round(4).reset_index(), run.folder / "gene_prediction.csv")
-    plotting.gene_prediction(table, save=run.folder / "gene_prediction.png")
+        run.save(partial(plotting.factors, adata, label), "factors", sample)
+        run.save(partial(plotting.factor_genes, adata, label), "factor_genes", sample)
 
 
 def write_comparison(run: Run, sample: Sample, table: pd.DataFrame, labels: pd.DataFrame) -> None:
     write_csv(table.round(4), run.path("comparison.csv", sample))
-    plotting.comparison(sample.adata, labels, save=run.path("comparison.png", sample))
+    run.save(partial(plotting.comparison, sample.adata, labels), "comparison", sample)

@@ -5,7 +5,7 @@ import platform
 import re
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -26,7 +26,7 @@ from tissuedomains.outputs.tables import label_table, write_csv
 RESULT = "result.h5ad"
 LIBRARIES = ("numpy", "scipy", "pandas", "anndata", "torch", "timm", "tifffile")
 LABELS = {"run": "domain", "morphology": "region"}
-OF_ONE_SAMPLE = ("image", "modality_shares", "count_scores")
+OF_ONE_SAMPLE = ("image", "modality_shares", "count_scores", "microns_per_unit", "left_out")
 NOT_RECORDED = ("sample", "factor_matrix", "factor_genes", "preview")
 
 
@@ -43,34 +43,49 @@ class Run:
     task: str
     folder: Path
     samples: Sequence[Sample]
+    figure_formats: Sequence[str] = ("png",)
+    umap: bool = False
 
     @property
     def key(self) -> keys.ResultKeys:
         return keys.ResultKeys(LABELS[self.task])
 
-    def path(self, name: str, sample: Sample) -> Path:
-        """A sample's own file. With several samples its name is added, made safe for a file."""
-        if len(self.samples) == 1:
+    @property
+    def is_joint(self) -> bool:
+        """Whether a label means the same in every sample."""
+        return self.samples[0].adata.uns[self.key.label]["settings"].get("pooling") != "separate"
+
+    def path(self, name: str, sample: Sample | None = None) -> Path:
+        """With several samples, one's own file gets its name, made safe for a file."""
+        if sample is None or len(self.samples) == 1:
             return self.folder / name
         number = next(i for i, one in enumerate(self.samples, start=1) if one is sample)
-        safe = re.sub(r"[^\w-]+", "_", sample.name)[:60]
+        safe = re.sub(r"[^\w-]+", "_", sample.name)[:40]
         return self.folder / f"{Path(name).stem}-{number}-{safe}{Path(name).suffix}"
+
+    def save(self, draw: Callable[..., Any], name: str, sample: Sample | None = None) -> None:
+        """Draw a figure once, and save it in each format."""
+        from tissuedomains.plotting.canvas import finish
+
+        first, *others = (self.path(f"{name}.{ending}", sample) for ending in self.figure_formats)
+        figure = draw(save=first)
+        figure.set_layout_engine("none")
+        for path in others:
+            finish(figure, path)
 
 
 def main_files(task: str, labels_only: bool) -> list[str]:
-    label = LABELS[task]
-    return [RECORD, f"{label}s.csv", *([] if labels_only else [RESULT, f"{label}s.png"])]
+    return [RECORD, f"{LABELS[task]}s.csv", *([] if labels_only else [RESULT, "report.html"])]
 
 
 def write_results(run: Run, *, labels_only: bool) -> None:
     label = run.key.label
     tables = [label_table(one.adata, one.name, run.key) for one in run.samples]
-    write_csv(pd.concat(tables, ignore_index=True), run.folder / f"{label}s.csv")
+    write_csv(pd.concat(tables, ignore_index=True), run.path(f"{label}s.csv"))
     for sample in () if labels_only else run.samples:
-        from tissuedomains.plotting import domains
-
-        domains(sample.adata, label, save=run.path(f"{label}s.png", sample))
         sample.adata.uns[label]["sample"] = sample.name
+        if sample.reference is not None:
+            sample.adata.obs[run.key.annotation] = sample.reference
         _write_anndata(sample.adata, run.path(RESULT, sample))
 
 
@@ -105,6 +120,8 @@ def write_record(
 def _about(sample: Sample, label: str) -> dict[str, Any]:
     found = _recordable(sample.adata.uns[label])
     scores = {} if sample.reference is None else score(sample.adata.obs[label], sample.reference)
+    reasons = sample.adata.obs.get(keys.ResultKeys(label).left_out)
+    found["left_out"] = {} if reasons is None else reasons.value_counts().to_dict()
     about = {"sample": sample.name, "n_spots": sample.adata.n_obs, "n_domains": found["n_domains"]}
     return (
         about | {name: found[name] for name in OF_ONE_SAMPLE if name in found} | {"scores": scores}
@@ -114,8 +131,7 @@ def _about(sample: Sample, label: str) -> dict[str, Any]:
 def _pooled_scores(run: Run) -> dict[str, float]:
     """All the annotated spots scored together, where a label means the same in every sample."""
     label, scored = run.key.label, [one for one in run.samples if one.reference is not None]
-    is_separate = run.samples[0].adata.uns[label]["settings"].get("pooling") == "separate"
-    if not scored or (is_separate and len(scored) > 1):
+    if not scored or (not run.is_joint and len(scored) > 1):
         return {}
     found = pd.concat([one.adata.obs[label] for one in scored], ignore_index=True)
     return score(found, pd.concat([one.reference for one in scored], ignore_index=True))

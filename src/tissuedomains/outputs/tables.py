@@ -1,6 +1,7 @@
 """Tables for people and spreadsheets."""
 
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 from anndata import AnnData
@@ -12,18 +13,19 @@ from tissuedomains.readers import spots
 FORMULA = r"^(?![-+]?[\d.]+(?:x[-\d.]+)?$)(?=[=+\-@\t\r])"
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write a table in which users' text stays text: a would-be formula gets a leading quote."""
-    table = table.copy()
-    for name, column in table.items():
-        if not pd.api.types.is_numeric_dtype(column):
-            text = column.astype("category")
-            safe = (
-                text.cat.categories.astype(str).astype(object).str.replace(FORMULA, "'", regex=True)
-            )
-            table[name] = safe.to_series(index=text.cat.categories).reindex(column).to_numpy()
-    table.columns = table.columns.astype(object).str.replace(FORMULA, "'", regex=True)
-    table.to_csv(path, index=False, lineterminator="\n")
+def as_text(names: pd.Index) -> pd.Index:
+    """A would-be formula gets a leading quote."""
+    return names.astype(str).astype(object).str.replace(FORMULA, "'", regex=True)
+
+
+def write_csv(table: pd.DataFrame, path: Path | TextIO, float_format: str | None = None) -> None:
+    """Write a table in which users' text stays text."""
+    table = table.set_axis(as_text(table.columns), axis=1)
+    for position, dtype in enumerate(table.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            codes, values = pd.factorize(table.iloc[:, position].astype(object))
+            table.isetitem(position, as_text(values).append(pd.Index([""]))[codes])
+    table.to_csv(path, index=False, lineterminator="\n", float_format=float_format)
 
 
 def label_table(adata: AnnData, sample: str, key: ResultKeys) -> pd.DataFrame:

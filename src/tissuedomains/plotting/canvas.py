@@ -1,5 +1,7 @@
 """Figures, titles and heat maps, with users' text kept as text."""
 
+import warnings
+from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 Destination = str | PathLike[str] | None
 MOST_NUMBERED_CELLS = 80
@@ -26,9 +29,32 @@ def one_panel(ax: Axes | None, save: Destination) -> tuple[Any, Axes]:
     return ax.get_figure(root=True), ax
 
 
+def panels(count: int, save: Destination) -> tuple[Figure, list[Axes]]:
+    n_rows, n_columns = -(-count // 4), min(count, 4)
+    figure = new_figure((3.5 * n_columns, 3.3 * n_rows), save)
+    return figure, [figure.add_subplot(n_rows, n_columns, number + 1) for number in range(count)]
+
+
+def legend(ax: Axes, names: Iterable[object], colours: Sequence[str]) -> None:
+    marks, columns = [Patch(color=colour) for colour in colours], len(colours) // 21 + 1
+    drawn = ax.legend(
+        marks,
+        map(str, names),
+        loc="center left",
+        bbox_to_anchor=(1, 0.5),
+        ncols=columns,
+        frameon=False,
+    )
+    for text in drawn.get_texts():
+        text.set_parse_math(False)
+
+
 def finish(figure: Figure, save: Destination) -> Figure:
     if save is not None:
-        figure.savefig(save, dpi=130)
+        with warnings.catch_warnings():
+            # A name in a script that the font lacks is still right in the tables and the report.
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            figure.savefig(save, dpi=130)
     return figure
 
 

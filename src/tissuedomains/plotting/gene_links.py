@@ -2,14 +2,12 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.figure import Figure
 
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
-from tissuedomains.embedding.scaling import log_per_ten_thousand
 from tissuedomains.plotting.canvas import (
     Destination,
     finish,
@@ -18,9 +16,9 @@ from tissuedomains.plotting.canvas import (
     one_panel,
     set_title,
 )
+from tissuedomains.plotting.expression import expression_of
 from tissuedomains.plotting.maps import paint
 from tissuedomains.plotting.regions import region_record
-from tissuedomains.workflows.gene_link import pooled_counts
 
 MOST_REGIONS_SHOWN = 8
 
@@ -47,6 +45,7 @@ def factors(adata: AnnData, key: str = "region", *, save: Destination = None) ->
             figure.add_subplot(grid[1, number]),
             adata,
             f"factor {factor} (region {region})",
+            key=key,
             array=activity,
         )
     return finish(figure, save)
@@ -54,8 +53,8 @@ def factors(adata: AnnData, key: str = "region", *, save: Destination = None) ->
 
 def factor_genes(adata: AnnData, key: str = "region", *, save: Destination = None) -> Figure:
     """For each region's leading factor: its genes' correlation with morphology, and two maps."""
-    (record, leading), pooled = _linked(adata, key), pooled_counts(adata, key)
-    expression, shown = log_per_ten_thousand(pooled.counts), leading.unique()
+    record, leading = _linked(adata, key)
+    shown = leading.unique()
     figure = new_figure((11, 3.2 * len(shown)), save)
     for factor, (bars, gene_map, feature_map) in zip(
         shown, figure.subplots(len(shown), 3, squeeze=False), strict=True
@@ -65,17 +64,20 @@ def factor_genes(adata: AnnData, key: str = "region", *, save: Destination = Non
         bars.set_yticks(range(len(genes)), genes["gene"], parse_math=False)
         bars.set(xlim=(-1, 1), ylim=(len(genes) - 0.5, -0.5), xlabel="Pearson r with the feature")
         set_title(bars, f"factor {factor}")
-        top, values = genes.iloc[0], np.full(adata.n_obs, np.nan)
-        if top["gene"] in pooled.genes:
-            values[pooled.rows[0]] = (
-                expression[:, [pooled.genes.get_loc(top["gene"])]].toarray().ravel()
-            )
-        paint(gene_map, adata, top["gene"], array=values)
+        top = genes.iloc[0]
+        paint(
+            gene_map,
+            adata,
+            top["gene"],
+            key=key,
+            array=expression_of(adata, top["gene"], key).iloc[:, 0].to_numpy(),
+        )
         feature = top["sign"] * adata.obsm[ResultKeys(key).embedding][:, top["feature"] - 1]
         paint(
             feature_map,
             adata,
             f"morphology feature {top['feature']} (region {top['region']})",
+            key=key,
             array=feature,
         )
     return finish(figure, save)

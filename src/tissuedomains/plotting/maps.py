@@ -1,6 +1,5 @@
 """Values painted on the tissue."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,21 +9,21 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 from matplotlib.transforms import Affine2D
 
 from tissuedomains.core import keys
-from tissuedomains.core.arrays import Floats, Pixels
 from tissuedomains.core.errors import InputError
-from tissuedomains.plotting.canvas import Destination, finish, one_panel, set_title
+from tissuedomains.plotting.canvas import Destination, finish, legend, one_panel, set_title
 from tissuedomains.plotting.colours import UNLABELLED, palette
 from tissuedomains.readers import spots
-from tissuedomains.readers.bundled import bundled_picture
-from tissuedomains.spatial.transforms import scaling
 from tissuedomains.spatial.units import spot_pitch
+from tissuedomains.workflows.explain import known_scale
+from tissuedomains.workflows.pictures import picture_of
 
 # Past this, a vector file of single spots is too large to open.
 MOST_VECTOR_SPOTS = 20_000
+# A panel has fewer pixels than this.
+MOST_SPOTS = 150_000
 
 
 def domains(
@@ -37,7 +36,7 @@ def domains(
 ) -> Figure:
     """Draw the labels in `obs[key]` on the tissue, over its picture if it has one."""
     figure, ax = one_panel(ax, save)
-    paint_labels(ax, adata, column(adata, key), key, backdrop=key if image else None)
+    paint_with_legend(ax, adata, column(adata, key), key, key=key, image=image)
     return finish(figure, save)
 
 
@@ -48,7 +47,7 @@ def confidence(
     name = keys.ResultKeys(key).confidence
     figure, ax = one_panel(ax, save)
     marks = paint(
-        ax, adata, name, array=column(adata, name).to_numpy(), clim=(0, 1), cmap="viridis"
+        ax, adata, name, key=key, array=column(adata, name).to_numpy(), clim=(0, 1), cmap="viridis"
     )
     figure.colorbar(marks, ax=ax, shrink=0.6)
     return finish(figure, save)
@@ -63,68 +62,74 @@ def column(adata: AnnData, name: str) -> pd.Series:
 
 
 def paint_labels(
-    ax: Axes,
-    adata: AnnData,
-    labels: pd.Series,
-    title: str,
-    *,
-    backdrop: str | None = None,
-    legend: bool = True,
-) -> None:
+    ax: Axes, adata: AnnData, labels: pd.Series, title: str, **style: Any
+) -> list[str]:
     labels = labels.astype("category")
     colours = palette(len(labels.cat.categories))
     paint(
         ax,
         adata,
         title,
-        backdrop=backdrop,
         facecolors=to_rgba_array([*colours, UNLABELLED])[labels.cat.codes],
+        **style,
     )
-    if legend:
-        entries = (
-            [Patch(color=colour) for colour in colours],
-            list(labels.cat.categories.astype(str)),
-        )
-        place: dict[str, Any] = {
-            "loc": "center left",
-            "bbox_to_anchor": (1, 0.5),
-            "ncols": len(colours) // 21 + 1,
-        }
-        for text in ax.legend(*entries, frameon=False, **place).get_texts():
-            text.set_parse_math(False)
+    return colours
+
+
+def paint_with_legend(
+    ax: Axes, adata: AnnData, labels: pd.Series, title: str, **style: Any
+) -> None:
+    legend(
+        ax,
+        labels.astype("category").cat.categories,
+        paint_labels(ax, adata, labels, title, **style),
+    )
 
 
 def paint(
-    ax: Axes, adata: AnnData, title: str, *, backdrop: str | None = None, **style: Any
+    ax: Axes, adata: AnnData, title: str, *, key: str = "", image: bool = False, **style: Any
 ) -> EllipseCollection:
-    """Draw the spots. `backdrop` is the key of a result, whose picture goes behind them."""
+    """Draw the spots. The result under `key` gives the scale, and the picture if `image` is set."""
     places = spots.coordinates(adata)[:, :2].astype(float)
-    placed = places[np.isfinite(places).all(axis=1)]
-    pitch = spot_pitch(placed)
-    picture = _picture(adata, backdrop) if backdrop else None
+    rows = np.flatnonzero(np.isfinite(places).all(axis=1))
+    if len(rows) > MOST_SPOTS:
+        rows = np.random.default_rng(0).choice(rows, MOST_SPOTS, replace=False)
+    places, pitch = places[rows], spot_pitch(places[rows])
+    style = {
+        name: value[rows] if isinstance(value, np.ndarray) else value
+        for name, value in style.items()
+    }
+    picture = picture_of(adata, key) if image else None
     if picture:
-        to_coordinates = Affine2D(np.linalg.inv(picture[1])) + ax.transData
-        ax.imshow(picture[0].squeeze(), transform=to_coordinates, cmap="gray")
-    size = pitch * (0.8 if picture else 1.0)
+        ax.imshow(picture.rgb, transform=Affine2D(np.linalg.inv(picture.matrix)) + ax.transData)
+    extent = np.ptp(places, axis=0).max()
+    size = max(pitch * (0.8 if picture else 1.0), extent / 400)
     marks = EllipseCollection(
         size, size, 0, units="xy", offsets=places, offset_transform=ax.transData, **style
     )
     marks.set_rasterized(len(places) > MOST_VECTOR_SPOTS)
     ax.add_collection(marks, autolim=False)
-    margin = pitch + 0.04 * np.ptp(placed, axis=0).max()
-    (left, top), (right, bottom) = placed.min(axis=0) - margin, placed.max(axis=0) + margin
+    margin = pitch + 0.05 * extent
+    (left, top), (right, bottom) = places.min(axis=0) - margin, places.max(axis=0) + margin
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
+    if microns := known_scale(adata, key):
+        _scale_bar(ax, microns, right - left)
     set_title(ax, title + " (simulated data)" * bool(adata.uns.get(keys.SIMULATED)))
     ax.set_axis_off()
     return marks
 
 
-def _picture(adata: AnnData, key: str) -> tuple[Pixels, Floats] | None:
-    """A picture, and the map from the coordinates to its pixels."""
-    record = adata.uns.get(key)
-    image = record.get("image", {}) if isinstance(record, Mapping) else {}
-    if "preview" in image:
-        reduction = np.array(image["preview"].shape[1::-1]) / image["size"]
-        return image["preview"], scaling(reduction) @ image["matrix"]
-    bundled = bundled_picture(adata)
-    return (bundled.pixels, scaling(bundled.zoom)) if bundled else None
+def _scale_bar(ax: Axes, microns_per_unit: float, width: float) -> None:
+    length = 10 ** np.floor(np.log10(width * microns_per_unit / 2.5))
+    share = length / microns_per_unit / width
+    ax.plot(
+        [0, share],
+        [-0.015] * 2,
+        color="black",
+        linewidth=3,
+        solid_capstyle="butt",
+        transform=ax.transAxes,
+        clip_on=False,
+    )
+    text = f"{length / 1000:g} mm" if length >= 1000 else f"{length:g} µm"
+    ax.text(share + 0.02, -0.015, text, va="center", fontsize=8, transform=ax.transAxes)

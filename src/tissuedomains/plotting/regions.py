@@ -17,11 +17,11 @@ from tissuedomains.plotting.canvas import (
     heat_map,
     new_figure,
     one_panel,
+    panels,
     set_title,
 )
-from tissuedomains.plotting.maps import column, paint, paint_labels
+from tissuedomains.plotting.maps import column, paint, paint_labels, paint_with_legend
 from tissuedomains.readers import spots
-from tissuedomains.spatial.transforms import magnification
 
 MOST_SCATTERED = 5000
 
@@ -35,13 +35,22 @@ def region_record(adata: AnnData, key: str) -> Any:
 def patches(adata: AnnData, key: str = "region", *, save: Destination = None) -> Figure:
     """The spots on the image, with one spot's window: a check of the placement and the scale."""
     record = region_record(adata, key)
-    window, image = record["settings"]["window"], record["image"]
-    side = window / image["microns_per_pixel"] / magnification(image["matrix"])
+    window = record["settings"]["window"]
+    side = window / record["microns_per_unit"]
     places = spots.coordinates(adata)[adata.obs[key].notna(), :2]
     middle = places[np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()]
     figure, ax = one_panel(None, save)
     title = f"Spots, and one window of {window:g} µm"
-    paint(ax, adata, title, backdrop=key, facecolors="none", edgecolors="#f0e442", linewidths=0.7)
+    paint(
+        ax,
+        adata,
+        title,
+        key=key,
+        image=True,
+        facecolors="none",
+        edgecolors="#f0e442",
+        linewidths=0.7,
+    )
     ax.add_patch(Rectangle(tuple(middle - side / 2), side, side, fill=False, linewidth=2))
     return finish(figure, save)
 
@@ -61,7 +70,8 @@ def morphology(adata: AnnData, key: str = "region", *, save: Destination = None)
         figure.add_subplot(1, n_panels, 2),
         adata,
         "Like colours, like morphology",
-        backdrop=key,
+        key=key,
+        image=True,
         facecolors=faces,
     )
     if scores:
@@ -74,7 +84,7 @@ def morphology(adata: AnnData, key: str = "region", *, save: Destination = None)
 
 
 def dice(
-    adata: AnnData, annotation: pd.Series | str, key: str = "region", *, save: Destination = None
+    adata: AnnData, annotation: pd.Series | str, key: str = "domain", *, save: Destination = None
 ) -> Figure:
     """The regions, an annotation (a series, or a column of `obs`), and their Dice matrix."""
     reference = (
@@ -84,8 +94,8 @@ def dice(
     )
     figure = new_figure((17, 5), save)
     found, annotated, matrix = figure.subplots(1, 3)
-    paint_labels(found, adata, column(adata, key), key, backdrop=key)
-    paint_labels(annotated, adata, reference, "annotation", backdrop=key)
+    paint_with_legend(found, adata, column(adata, key), key, key=key, image=True)
+    paint_with_legend(annotated, adata, reference, "annotation", key=key, image=True)
     heat_map(
         matrix,
         agreement.dice(adata.obs[key], reference),
@@ -99,8 +109,7 @@ def dice(
 
 def comparison(adata: AnnData, labels: pd.DataFrame, *, save: Destination = None) -> Figure:
     """A map for each column of the labels that `td.compare_regions` returns."""
-    n_rows = -(-labels.shape[1] // 4)
-    figure = new_figure((14, 3.5 * n_rows), save)
-    for number, (name, found) in enumerate(labels.items(), start=1):
-        paint_labels(figure.add_subplot(n_rows, 4, number), adata, found, str(name), legend=False)
+    figure, axes = panels(labels.shape[1], save)
+    for ax, (name, found) in zip(axes, labels.items(), strict=True):
+        paint_labels(ax, adata, found, str(name), key="region")
     return finish(figure, save)

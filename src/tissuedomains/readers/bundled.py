@@ -1,13 +1,17 @@
 """The pictures and scale factors that Space Ranger bundles, as an AnnData holds them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats, Pixels
+from tissuedomains.core.settings import Settings
 from tissuedomains.readers.spots import slide_record
+from tissuedomains.spatial.transforms import magnification
 from tissuedomains.spatial.units import spot_pitch
 
 VISIUM_PITCH_MICRONS = 100.0
@@ -48,3 +52,21 @@ def microns_per_unit(adata: AnnData, coordinates: Floats) -> float | None:
     if "fiducial_diameter_fullres" in factors and len(coordinates) > 20:
         return VISIUM_PITCH_MICRONS / spot_pitch(coordinates)
     return None
+
+
+def unit_in_microns(adata: AnnData, coordinates: Floats, settings: Settings) -> float | None:
+    """The size of a coordinate unit, as far as it is known without an image."""
+    if settings.coordinate_unit == "micron":
+        return 1.0
+    if settings.pitch:
+        return settings.pitch / spot_pitch(coordinates)
+    return microns_per_unit(adata, coordinates)
+
+
+def coordinate_scale(
+    adata: AnnData, coordinates: Floats, settings: Settings, image: Mapping[str, Any]
+) -> float | None:
+    """The same, given the record of the image that was used."""
+    if image.get("microns_per_pixel"):
+        return image["microns_per_pixel"] * magnification(image["matrix"])
+    return unit_in_microns(adata, coordinates, settings) or settings.microns_per_pixel

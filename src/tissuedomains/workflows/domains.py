@@ -7,7 +7,7 @@ import numpy as np
 from anndata import AnnData
 
 from tissuedomains.clustering.partition import in_tissue_order, partition
-from tissuedomains.core.arrays import Bools, Floats
+from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.parallel import serial_blas
@@ -18,9 +18,11 @@ from tissuedomains.modalities.added import Source, added_measurement
 from tissuedomains.modalities.assays import FEATURES, measurements_in
 from tissuedomains.modalities.modality import Measurement, Modality
 from tissuedomains.readers import spots
+from tissuedomains.readers.bundled import coordinate_scale
 from tissuedomains.spatial.graph import neighbour_graph
 from tissuedomains.workflows.encoding import Encoded, Tissue, combine, encode, stream
-from tissuedomains.workflows.results import Result, store
+from tissuedomains.workflows.exclusion import Exclusions, screen_spots, without_genes
+from tissuedomains.workflows.results import Result, store, store_exclusions
 
 FEWEST_SPOTS = 3
 
@@ -63,6 +65,8 @@ def find_domains(
         `"1"`, `"2"`, … in the tissue's order. Missing for a spot that could not be used.
     obs["domain_confidence"]
         From 0 to 1.
+    obs["domain_left_out"], obsm["domain_protein"]
+        Only where they apply: why a spot has no domain, and an added protein modality.
     obsm["X_domain"], obsm["domain_probabilities"]
         The joint embedding, and each spot's probability of each domain.
     uns["domain"]
@@ -73,28 +77,36 @@ def find_domains(
     resolved = resolve("run", preset, n_domains, settings)
     if not isinstance(adata, AnnData):
         raise InputError(f"Expected an AnnData, not {type(adata).__name__}. Load one with td.read.")
-    progress = progress or Progress()
+    progress, key = progress or Progress(), ResultKeys(key_added)
     with serial_blas():
-        result, tissue = _analyse(adata, image, modalities or {}, resolved, progress)
+        with progress.stage("graph"):
+            spots.check_one_section(adata)
+            coordinates = spots.coordinates(adata).astype(float)
+            measurements = _measurements(adata, modalities or {}, resolved, progress)
+            fitted = without_genes(measurements, resolved.exclude_genes, progress)
+            exclusions = screen_spots(
+                adata, coordinates, next(iter(measurements.values())), resolved, progress
+            )
+            tissue = _tissue(coordinates, fitted, exclusions, resolved)
+        result = _analyse(adata, tissue, fitted, image, resolved, progress)
         target = adata.to_memory(copy=True) if copy else adata
-        store(target, ResultKeys(key_added), result, tissue.graph)
+        store(target, key, result, tissue.graph)
+        store_exclusions(target, key, exclusions.reasons)
+    for name in map(str.lower, modalities or {}):
+        if measurements[name].assay == "protein":
+            target.obsm[key.protein] = measurements[name].table(target.obs_names)
     return target if copy else None
 
 
 def _analyse(
     adata: AnnData,
+    tissue: Tissue,
+    measurements: Mapping[str, Measurement],
     image: ImageSource | None,
-    sources: Mapping[str, Source],
     settings: Settings,
     progress: Progress,
-) -> tuple[Result, Tissue]:
-    with progress.stage("graph"):
-        spots.check_one_section(adata)
-        coordinates = spots.coordinates(adata).astype(float)
-        measurements = _measurements(adata, sources, settings, progress)
-        usable = _usable_spots(adata, coordinates, measurements, settings, progress)
-        graph = neighbour_graph(coordinates[usable], settings.n_neighbours)
-        tissue = Tissue(coordinates[usable], graph, settings.n_neighbours)
+) -> Result:
+    usable, graph = tissue.usable, tissue.graph
     measurements = {name: one.among(usable) for name, one in measurements.items()}
     encoded = {
         name: encode(
@@ -129,9 +141,12 @@ def _analyse(
         facts[name]["assay"] = measurements[name].assay
     record |= {"modalities": facts, "component_modalities": owners, "notes": list(progress.notes)}
     record["count_scores"] = scores or None
+    record["microns_per_unit"] = coordinate_scale(
+        adata, tissue.coordinates, settings, record.get("image", {})
+    )
     return Result(
         in_tissue_order(domains, tissue.coordinates, graph), embedding.fine, usable, record
-    ), tissue
+    )
 
 
 def _measurements(
@@ -156,31 +171,28 @@ def _measurements(
     return measurements
 
 
-def _usable_spots(
-    adata: AnnData,
+def _tissue(
     coordinates: Floats,
     measurements: Mapping[str, Measurement],
+    exclusions: Exclusions,
     settings: Settings,
-    progress: Progress,
-) -> Bools:
-    inside = spots.in_tissue(adata)
-    placed = np.isfinite(coordinates).all(axis=1)
+) -> Tissue:
     # An embedding has a value for every spot, even for one that caught no molecule.
     measured = [one for one in measurements.values() if one.assay != "precomputed"]
-    present = np.any([one.present for one in measured or measurements.values()], axis=0)
-    for lacking, what in ((~placed, "coordinates"), (placed & ~present, "counts")):
-        if n_lacking := (inside & lacking).sum():
-            progress.note(f"{n_lacking:,} spots have no {what}, and so no domain.")
-    usable = inside & placed & present
+    exclusions.add(
+        ~np.any([one.present for one in measured or measurements.values()], axis=0), "no counts"
+    )
+    usable = exclusions.usable
     if usable.sum() < max(settings.n_domains or 0, FEWEST_SPOTS):
         remedy = "Ask for fewer domains" if usable.sum() >= FEWEST_SPOTS else "Check the input"
         raise InputError(
-            f"Only {usable.sum()} spots have counts and coordinates, too few for "
+            f"Only {usable.sum()} spots can be used, too few for "
             f"{settings.n_domains or 'any'} domains. {remedy}."
         )
     if not np.ptp(coordinates[usable], axis=0).any():
         raise InputError("Every spot has the same coordinates. Check obsm['spatial'].")
-    return usable
+    graph = neighbour_graph(coordinates[usable], settings.n_neighbours)
+    return Tissue(usable, coordinates[usable], graph, settings.n_neighbours)
 
 
 def _preprocess(

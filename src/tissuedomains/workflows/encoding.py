@@ -12,8 +12,8 @@ from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.contrast import fit_contrast_encoder
 from tissuedomains.embedding.fusion import Embedding, fill_missing, fuse
-from tissuedomains.modalities.weighting import Block, weigh
 from tissuedomains.modalities.modality import Modality
+from tissuedomains.modalities.weighting import Block, weigh
 from tissuedomains.spatial.graph import Graph, neighbour_graph
 
 
@@ -21,6 +21,7 @@ from tissuedomains.spatial.graph import Graph, neighbour_graph
 class Tissue:
     """The spots that are analysed."""
 
+    usable: Bools
     coordinates: Floats
     graph: Graph
     n_neighbours: int

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from tissuedomains.clustering import classical
@@ -21,17 +22,19 @@ from tissuedomains.embedding.fusion import Embedding
 from tissuedomains.embedding.manifold import DIMENSIONS, two_stage_umap
 from tissuedomains.embedding.tiling import colour_baseline, side_by_side
 from tissuedomains.images.opening import ImageSource
-from tissuedomains.images.regions import reduced
+from tissuedomains.modalities.assays import measurements_in
 from tissuedomains.modalities.pretrained import as_scan, pretrained_features
 from tissuedomains.modalities.scan import Section, sight
 from tissuedomains.readers import spots
+from tissuedomains.readers.bundled import coordinate_scale
 from tissuedomains.spatial.graph import Graph, neighbour_graph
 from tissuedomains.spatial.layout import in_a_row
 from tissuedomains.workflows.encoding import stream
-from tissuedomains.workflows.results import Result, store
+from tissuedomains.workflows.exclusion import screen_spots
+from tissuedomains.workflows.pictures import preview
+from tissuedomains.workflows.results import Result, store, store_exclusions
 
 FEWEST_SPOTS = 20
-PREVIEW_SIDE = 1000
 # Glass varies by less than this share of white.
 BLANK = 0.015
 
@@ -40,11 +43,15 @@ BLANK = 0.015
 class Described:
     """One section's spots on the image, and their features."""
 
-    usable: Bools
+    left_out: pd.Categorical
     coordinates: Floats
     networks: list[Floats]
     colours: Floats
     image: dict[str, Any]
+
+    @property
+    def usable(self) -> Bools:
+        return self.left_out.isna()
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,7 @@ def find_regions(
     **settings
         Any option of `tissuedomains morphology`, such as `seed=1`, `microns_per_pixel=0.5`,
         `model=["timm/resnet50.a1_in1k"]` or `cache=False`. A list gives each section its own
-        `microns_per_pixel`, `fiducials`, `affine` or `reference_image`.
+        `microns_per_pixel`, `fiducials`, `affine`, `reference_image` or `exclude_spots`.
 
     Writes
     ------
@@ -151,7 +158,12 @@ def describe(
 ) -> Described:
     spots.check_one_section(adata)
     coordinates = spots.coordinates(adata).astype(float)
-    usable = spots.in_tissue(adata) & np.isfinite(coordinates).all(axis=1)
+    needs_counts = settings.min_counts or settings.max_mito is not None
+    found_counts = measurements_in(adata, settings.assay, progress) if needs_counts else {}
+    exclusions = screen_spots(
+        adata, coordinates, next(iter(found_counts.values()), None), settings, progress
+    )
+    usable = exclusions.usable
     _check_enough(int(usable.sum()), settings)
     if adata.uns.get(keys.TILED) and not (
         settings.fiducials or settings.affine or settings.reference_image
@@ -168,11 +180,12 @@ def describe(
                 "Morphology needs an image, and the input has none. Give one with --image."
             )
         usable[usable] = found.seen
+        exclusions.add(~usable, "outside the image")
         _check_enough(int(usable.sum()), settings)
         scan = as_scan(found)
         with progress.stage("colour baseline"):
             colours = colour_baseline(scan, progress)
-            preview = reduced(found.slide, PREVIEW_SIDE).transpose(1, 2, 0) / scan.white
+            about = found.record() | preview(found.slide)
         if colours[:, 3:].max() < BLANK and np.ptp(colours[:, :3], axis=0).max() < 3 * BLANK:
             raise InputError(
                 f"{found.slide.name} shows no tissue under the spots. "
@@ -180,11 +193,7 @@ def describe(
             )
         with progress.stage("network features"):
             networks = pretrained_features(found, settings, progress)
-    about = found.record() | {
-        "size": found.slide.size,
-        "preview": (255 * preview.clip(0, 1)).astype(np.uint8),
-    }
-    return Described(usable, coordinates[usable], networks, colours, about)
+    return Described(exclusions.reasons, coordinates[usable], networks, colours, about)
 
 
 def _check_enough(n_spots: int, settings: Settings) -> None:
@@ -264,6 +273,9 @@ def _store(
     record = {
         "settings": recorded("morphology", settings) | {"n_neighbours": settings.n_neighbours},
         "image": described.image,
+        "microns_per_unit": coordinate_scale(
+            adata, described.coordinates, settings, described.image
+        ),
         "count_scores": regions.count_scores if settings.n_domains is None else None,
         "notes": list(progress.notes),
     }
@@ -278,5 +290,6 @@ def _store(
         key,
         Result(regions.domains, regions.reduced, described.usable, record),
         graph,
-        extras,
+        extras=extras,
     )
+    store_exclusions(adata, key, described.left_out)

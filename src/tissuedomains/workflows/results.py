@@ -1,6 +1,6 @@
 """Writing domains into an AnnData, and reading them back."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,8 @@ from tissuedomains.clustering.hierarchy import Domains, without_empty
 from tissuedomains.core.arrays import Bools, Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
-from tissuedomains.spatial.graph import Graph
+from tissuedomains.readers import spots
+from tissuedomains.spatial.graph import Graph, neighbour_graph
 
 FORMAT_VERSION = 1
 
@@ -32,6 +33,8 @@ def store(
     key: ResultKeys,
     result: Result,
     graph: Graph,
+    *,
+    names: Sequence[str] | None = None,
     extras: Mapping[str, Floats] | None = None,
 ) -> None:
     """`extras` are more matrices for `obsm`, with a row for each usable spot."""
@@ -44,14 +47,14 @@ def store(
 
     codes = np.full(len(usable), -1)
     codes[usable] = domains.labels
-    names = [str(number + 1) for number in range(domains.count)]
+    names = names or [str(number + 1) for number in range(domains.count)]
     record = storable(result.record) | {
         "format_version": FORMAT_VERSION,
         "n_domains": domains.count,
     }
     if (owners := record.get("component_modalities")) is not None:
         record["modality_shares"] = modality_shares(
-            result.embedding, owners, domains.labels, graph
+            result.embedding, owners, domains.labels, domains.count, graph
         ).set_axis(names)
     adata.obs[key.label] = pd.Categorical.from_codes(codes, names)
     image = result.embedding[:, np.flatnonzero(np.asarray(owners) == "image")]
@@ -60,7 +63,38 @@ def store(
     for name, values in {**matrices, **(extras or {})}.items():
         adata.obsm[name] = for_all_spots(values)
     adata.uns.pop(f"{key.label}_colors", None)
+    adata.obs.drop(columns=key.border_distance, errors="ignore", inplace=True)
     adata.uns[key.label] = record
+
+
+def store_exclusions(adata: AnnData, key: ResultKeys, reasons: pd.Categorical) -> None:
+    """Also clears what an earlier fit under this key left behind."""
+    for name in (key.protein, key.factors):
+        adata.obsm.pop(name, None)
+    adata.obs.drop(columns=key.left_out, errors="ignore", inplace=True)
+    if reasons.notna().any():
+        adata.obs[key.left_out] = reasons
+
+
+def update(
+    adata: AnnData,
+    key: ResultKeys,
+    result: Result,
+    domains: Domains,
+    graph: Graph,
+    names: Sequence[str] | None,
+) -> None:
+    """Store other domains of the same fit, without the tables that described the old ones."""
+    stale = ("factor_matrix", "factor_genes")
+    record = {name: value for name, value in result.record.items() if name not in stale}
+    if domains.count != record["n_domains"]:
+        record.setdefault("recut_from", record["n_domains"])
+    store(adata, key, Result(domains, result.embedding, result.usable, record), graph, names=names)
+
+
+def stored_graph(adata: AnnData, result: Result) -> Graph:
+    coordinates = spots.coordinates(adata).astype(float)[result.usable]
+    return neighbour_graph(coordinates, int(result.record["settings"]["n_neighbours"]))
 
 
 def load(adata: AnnData, key: ResultKeys) -> Result:

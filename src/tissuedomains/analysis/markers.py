@@ -1,0 +1,124 @@
+"""Wilcoxon's rank-sum test of each group against the rest, for every feature at once."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr
+
+from tissuedomains.core.arrays import Floats, Ints, Sparse
+from tissuedomains.core.parallel import thread_map
+
+VALUES_AT_A_TIME = 20_000_000
+MAX_GROUPS = 256
+
+
+@dataclass(frozen=True)
+class RankSums:
+    """Groups × features totals. They add up, so merged groups need no new ranking."""
+
+    sizes: Floats
+    ranks: Floats
+    values: Floats
+    detections: Floats
+    ties: Floats
+    """For each feature, the sum of t³ − t over its runs of t equal values."""
+
+    def regroup(self, groups: Ints) -> "RankSums":
+        merge = 1.0 * (groups == np.arange(groups.max() + 1)[:, None])
+        totals = (self.sizes, self.ranks, self.values, self.detections)
+        sizes, ranks, values, detections = (merge @ total for total in totals)
+        return RankSums(sizes, ranks, values, detections, self.ties)
+
+    def scores(self) -> Floats:
+        """The normal approximation, corrected for ties."""
+        n, inside = self.sizes.sum(), self.sizes[:, None]
+        variances = inside * (n - inside) / 12 * (n + 1 - self.ties / max(n * (n - 1), 1))
+        return (self.ranks - inside * (n + 1) / 2) / np.sqrt(
+            np.where(variances > 1e-6, variances, np.inf)
+        )
+
+
+def rank_sums(expression: Sparse, labels: Ints, n_groups: int) -> RankSums:
+    """`expression` is non-negative float32, and `labels` are codes below `MAX_GROUPS`."""
+    sizes = np.bincount(labels, minlength=n_groups).astype(float)
+    edges = np.linspace(0, expression.shape[1], expression.nnz // VALUES_AT_A_TIME + 2).astype(int)
+    spans = [slice(*pair) for pair in pairwise(edges)]
+    parts = list(thread_map(lambda span: _of_columns(expression[:, span], labels, sizes), spans))
+    return RankSums(
+        sizes, *(np.concatenate(totals, axis=-1) for totals in zip(*parts, strict=True))
+    )
+
+
+def _of_columns(expression: Sparse, labels: Ints, sizes: Floats) -> tuple[Floats, ...]:
+    """One sort ranks every feature: positive floats order as their bits do."""
+    n_spots, n_features = expression.shape
+    keys = expression.indices.astype(np.uint64) << 40
+    keys |= expression.data.view(np.uint32).astype(np.uint64) << 8
+    keys |= np.repeat(labels.astype(np.uint8), np.diff(expression.indptr))
+    keys.sort()
+    features, groups = (keys >> 40).astype(np.intp), (keys & 255).astype(np.intp)
+    keys >>= 8
+    starts = np.flatnonzero(np.diff(keys, prepend=np.uint64(2**63)))
+    runs = np.diff(starts, append=len(keys))
+    stored = np.bincount(features, minlength=n_features)
+    # A feature's stored values end at rank n, whatever the number of zeros below them.
+    run_ranks = starts + (runs + 1) / 2 + (n_spots - np.cumsum(stored))[features[starts]]
+    cells = groups * n_features + features
+
+    def total(weights: Floats | None) -> Floats:
+        return (
+            np.bincount(cells, weights, len(sizes) * n_features)
+            .reshape(len(sizes), -1)
+            .astype(float)
+        )
+
+    detections, zeros = total(None), (n_spots - stored).astype(float)
+    ranks = total(np.repeat(run_ranks, runs)) + (sizes[:, None] - detections) * (zeros + 1) / 2
+    ties = (
+        np.bincount(features[starts], runs.astype(float) ** 3 - runs, n_features) + zeros**3 - zeros
+    )
+    return ranks, total(keys.astype(np.uint32).view(np.float32)), detections, ties
+
+
+def marker_table(sums: RankSums, groups: pd.Index, features: pd.Index) -> pd.DataFrame:
+    """A row for each group and feature, the best markers of each group first."""
+    inside = np.maximum(sums.sizes[:, None], 1)
+    outside = np.maximum(sums.sizes.sum() - inside, 1)
+    scores = sums.scores()
+    means = [
+        np.expm1(total) + 1e-9
+        for total in (sums.values / inside, (sums.values.sum(axis=0) - sums.values) / outside)
+    ]
+    p_values = 2 * ndtr(-np.abs(scores))
+    columns = {
+        "score": scores,
+        "auc": (sums.ranks - inside * (inside + 1) / 2) / (inside * outside),
+        "log2_fold_change": np.log2(means[0] / means[1]),
+        "share_inside": sums.detections / inside,
+        "share_outside": (sums.detections.sum(axis=0) - sums.detections) / outside,
+        "p_value": p_values,
+        "p_adjusted": benjamini_hochberg(p_values),
+    }
+    order = np.argsort(-scores, axis=1, kind="stable")
+    named = {
+        "domain": np.repeat(groups, len(features)),
+        "rank": np.tile(np.arange(1, len(features) + 1), len(groups)),
+        "feature": features[order.ravel()],
+    }
+    sorted_columns = {
+        name: np.take_along_axis(values, order, 1).ravel() for name, values in columns.items()
+    }
+    return pd.DataFrame(named | sorted_columns)
+
+
+def benjamini_hochberg(p_values: Floats) -> Floats:
+    """Along each row. Importing scipy.stats for this would take longer than the whole test."""
+    order = np.argsort(-p_values, axis=1)
+    raised = np.take_along_axis(p_values, order, 1) / np.linspace(
+        1, 1 / order.shape[1], order.shape[1]
+    )
+    adjusted = np.empty_like(p_values)
+    np.put_along_axis(adjusted, order, np.minimum.accumulate(raised, axis=1), 1)
+    return adjusted

@@ -1,0 +1,112 @@
+"""A methods paragraph, written from a result's own settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tissuedomains.core.version import __version__
+
+PROUST = (
+    "Yao et al. Spatial domain detection using contrastive self-supervised learning for spatial "
+    "multi-omics technologies."
+)
+MORPHOLOGY = (
+    "Chelebian et al. (2021). Morphological features extracted by AI associated with spatial "
+    "transcriptomics in prostate cancer."
+)
+NORMALISATIONS = {
+    "protein": "transformed to centred log-ratios",
+    "chromatin": "transformed by log TF-IDF",
+    "metabolite": "normalised to the total ion current and log-transformed",
+    "precomputed": "used as given",
+}
+CLUSTERINGS = {
+    "consensus": "the consensus of an ensemble of Gaussian mixtures with a shared covariance",
+    "mixture": "a Gaussian mixture with a shared covariance",
+    "gmm": "a Gaussian mixture",
+    "kmeans": "k-means",
+    "spectral": "spectral clustering",
+}
+
+
+def methods(task: str, record: Mapping[str, Any], has_markers: bool) -> tuple[str, list[str]]:
+    """The paragraph and its references."""
+    settings = record["settings"]
+    sentences = _of_domains(record) if task == "run" else _of_regions(record)
+    if "recut_from" in record:
+        sentences.append(
+            f"The {record['recut_from']} clusters were then regrouped into "
+            f"{record['n_domains']} without refitting."
+        )
+    if has_markers:
+        sentences.append(
+            "Markers were ranked by a Wilcoxon rank-sum test of log-normalised counts against all "
+            "other spots, with tie correction and Benjamini–Hochberg adjustment."
+        )
+    opening = (
+        f"The analysis used tissuedomains {__version__} "
+        f"({settings['preset']} preset, seed {settings['seed']})."
+    )
+    return " ".join([opening, *sentences]), [PROUST if task == "run" else MORPHOLOGY]
+
+
+def _of_domains(record: Mapping[str, Any]) -> list[str]:
+    settings = record["settings"]
+    used = {name: facts for name, facts in record["modalities"].items() if facts["components"]}
+    sentences = []
+    for name, facts in used.items():
+        if facts.get("assay") == "rna":
+            merit = "Moran's I" if settings["gene_selection"] == "spatial" else "Seurat v3 variance"
+            sentences.append(
+                "Gene counts were normalised to the median depth and log-transformed with a "
+                f"pseudocount of {settings['pseudocount']:g}, and {facts['features']:,} genes were "
+                f"kept, ranked by {merit}."
+            )
+        elif name == "image":
+            descriptions = {
+                "colour": "each channel's mean and spread",
+                "autoencoder": "a convolutional autoencoder",
+            }
+            by = descriptions.get(settings["image_features"], " and ".join(settings["model"]))
+            sentences.append(f"The image at each spot was described by {by}.")
+        else:
+            sentences.append(f"The {name} values were {NORMALISATIONS[facts['assay']]}.")
+    encoder = (
+        "a closed-form variant of Proust's graph contrastive autoencoder"
+        if settings["encoder"] == "contrast"
+        else f"Proust's graph contrastive autoencoder, trained for {settings['graph_steps']} steps,"
+    )
+    parts = ", ".join(f"{facts['components']} of {name}" for name, facts in used.items())
+    sentences.append(
+        f"Each modality was embedded by {encoder} on a "
+        f"{settings['n_neighbours']}-neighbour graph [1]."
+    )
+    rule = "the silhouette" if settings["clustering"] == "mixture" else "penalised fit"
+    sentences.append(
+        f"The components ({parts}) were {_clustered(record, settings['clustering'], rule)}."
+    )
+    if settings["vote"]:
+        sentences.append(f"Labels were refined by a vote of the {settings['vote']} nearest spots.")
+    return sentences
+
+
+def _of_regions(record: Mapping[str, Any]) -> list[str]:
+    settings = record["settings"]
+    way = "patch by patch" if settings["extraction"] == "patches" else "in one pass over the tissue"
+    reduction = (
+        "two rounds of UMAP"
+        if settings["reduction"] == "umap"
+        else "spatially smoothed principal components"
+    )
+    clustered = _clustered(record, settings["region_clustering"], "the Calinski–Harabasz score")
+    return [
+        f"Following Chelebian et al. [1], image features within "
+        f"{settings['window']:g} µm windows were "
+        f"extracted with {' and '.join(settings['model'])}, {way}.",
+        f"They were reduced by {reduction} and {clustered}.",
+    ]
+
+
+def _clustered(record: Mapping[str, Any], method: str, rule: str) -> str:
+    chosen = "" if "n_domains" in record["settings"] else f", a number chosen by {rule},"
+    count = record.get("recut_from", record["n_domains"])
+    return f"divided into {count} clusters{chosen} by {CLUSTERINGS[method]}"

@@ -1,0 +1,93 @@
+"""`report.html`: one file that works offline."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader
+from matplotlib import colormaps
+
+from tissuedomains.analysis.agreement import score
+from tissuedomains.core import keys
+from tissuedomains.outputs.report.methods import methods
+from tissuedomains.outputs.report.view import section_view
+from tissuedomains.outputs.run import Run, Sample
+from tissuedomains.workflows.exclusion import mitochondrial_share
+from tissuedomains.workflows.explain import Shapes
+from tissuedomains.workflows.pooling import molecules
+
+# A screen has fewer pixels than this for the map, so more spots would add only bytes.
+MOST_SPOTS = 250_000
+SHALLOW, MITOCHONDRIAL, UNSURE = 1 / 3, 2.0, 0.5
+
+
+def write_report(run: Run, shapes: Sequence[Shapes], notes: Sequence[str]) -> None:
+    share, record = 1 / len(run.samples), run.samples[0].adata.uns[run.key.label]
+    views = [
+        section_view(sample, run.key, int(MOST_SPOTS * share), share) for sample in run.samples
+    ]
+    sections = [_summary(*parts, run.key) for parts in zip(run.samples, views, shapes, strict=True)]
+    paragraph, references = methods(run.task, record, any(view["expression"] for view in views))
+    templates = Environment(
+        loader=PackageLoader(__package__, "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = templates.get_template("report.html").render(
+        label=run.key.label,
+        sections=sections,
+        data={
+            "views": views,
+            "ramp": colormaps["viridis"](np.arange(256), bytes=True)[:, :3].tolist(),
+        },
+        simulated=any(sample.adata.uns.get(keys.SIMULATED) for sample in run.samples),
+        notes=list(dict.fromkeys([*record["notes"], *notes])),
+        methods=paragraph,
+        references=references,
+    )
+    run.path("report.html").write_text(page, encoding="utf-8")
+
+
+def _summary(
+    sample: Sample, view: dict[str, Any], shapes: Shapes, key: keys.ResultKeys
+) -> dict[str, Any]:
+    labels = sample.adata.obs[key.label]
+    by_spot = pd.DataFrame({"confidence": sample.adata.obs[key.confidence]})
+    if counts := next(iter(molecules(sample.adata, key.label).values()), None):
+        by_spot.loc[counts.present, "counts"] = counts.values.sum(axis=1)
+        by_spot.loc[counts.present, "features"] = np.diff(counts.values.indptr)
+        if (mitochondrial := mitochondrial_share(counts)) is not None:
+            by_spot["mitochondrial"] = mitochondrial
+    medians, overall = by_spot.groupby(labels, observed=True).median(), by_spot.median()
+    domains = []
+    for domain in next(level for level in view["levels"] if level["fitted"])["domains"]:
+        own = medians.loc[domain["name"]].dropna()
+        doubts = {
+            "few counts": own.get("counts", np.inf) < SHALLOW * overall.get("counts", 0),
+            "many mitochondrial counts": own.get("mitochondrial", 0)
+            > max(MITOCHONDRIAL * overall.get("mitochondrial", 0), 0.1),
+            "low confidence": own["confidence"] < UNSURE,
+        }
+        area = shapes.domains.loc[domain["name"], "area"]
+        size = (
+            f"{area / 1e6:,.3g} mm²"
+            if shapes.unit == "µm"
+            else f"{area / shapes.domains['area'].sum():.0%}"
+        )
+        domains.append(
+            domain
+            | own.to_dict()
+            | {"area": size, "doubts": [name for name in doubts if doubts[name]]}
+        )
+    left_out = sample.adata.obs.get(key.left_out)
+    return {
+        "name": sample.name,
+        "total": sample.adata.n_obs,
+        "shown": len(view["barcodes"]),
+        "domains": domains,
+        "annotation": view.get("annotation"),
+        "scores": None if sample.reference is None else score(labels, sample.reference),
+        "left_out": {} if left_out is None else left_out.value_counts().to_dict(),
+    }

@@ -1,0 +1,155 @@
+import json
+
+import anndata
+import numpy as np
+import pandas as pd
+import pytest
+import scanpy as sc
+import shapely
+from builders import ari, counted, grid, labels
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib import pyplot
+from scipy import sparse, stats
+
+import tissuedomains as td
+from tissuedomains.analysis import markers
+
+pytestmark = pytest.mark.filterwarnings("ignore:::scanpy")
+
+
+@given(st.integers(0, 999), st.integers(2, 5), st.floats(0.2, 3))
+def test_rank_sums_match_scipy_also_when_merged(seed, n_groups, rate):
+    rng = np.random.default_rng(seed)
+    values = np.vstack([rng.poisson(rate, (58, 6)), np.eye(2, 6) + 1]).astype(np.float32)
+    codes = np.arange(60) % (2 * n_groups)
+    sums = markers.rank_sums(sparse.csr_array(values), codes, 2 * n_groups)
+    merged = sums.regroup(np.arange(2 * n_groups) // 2)
+    table = markers.marker_table(merged, pd.RangeIndex(n_groups), pd.RangeIndex(6))
+    found, inside = table[table["domain"] == 0].sort_values("feature"), codes < 2
+    expected = stats.mannwhitneyu(
+        *(values[rows].astype(float) for rows in (inside, ~inside)),
+        use_continuity=False,
+        method="asymptotic",
+    )
+    np.testing.assert_allclose(found["p_value"], expected.pvalue, rtol=1e-6)
+    np.testing.assert_allclose(found["auc"], expected.statistic / inside.sum() / (~inside).sum())
+    np.testing.assert_allclose(found["p_adjusted"], stats.false_discovery_control(expected.pvalue))
+
+
+def test_markers_match_scanpy(section, monkeypatch):
+    monkeypatch.setattr(markers, "VALUES_AT_A_TIME", 30_000)
+    found = td.find_markers(section, "true_domain").set_index(["domain", "feature"])
+    sc.pp.normalize_total(section, target_sum=1e4)
+    sc.pp.log1p(section)
+    sc.tl.rank_genes_groups(section, "true_domain", method="wilcoxon", tie_correct=True, pts=True)
+    expected = (
+        sc.get.rank_genes_groups_df(section, None).set_index(["group", "names"]).loc[found.index]
+    )
+    pairs = {
+        "score": "scores",
+        "log2_fold_change": "logfoldchanges",
+        "share_inside": "pct_nz_group",
+    }
+    for ours, theirs in (pairs | {"p_adjusted": "pvals_adj"}).items():
+        np.testing.assert_allclose(found[ours], expected[theirs], atol=0.01)
+
+
+def test_an_added_protein_panel_gets_markers_and_sections_get_a_pseudobulk():
+    coordinates, places = grid(20)
+    halves = (places[:, 0] > 0.5).astype(int)
+    adata = counted(coordinates, halves)
+    rates = 50 + 200 * np.outer(halves, np.arange(8) == 3)
+    proteins = pd.DataFrame(np.random.default_rng(0).poisson(rates), adata.obs_names).add_prefix(
+        "CD"
+    )
+    td.find_domains(adata, 2, modalities={"protein": proteins})
+    best = td.find_markers(adata).query("rank == 1 and assay == 'protein' and domain == '2'")
+    assert best["feature"].tolist() == ["CD3"]
+    sums = td.pseudobulk([adata, adata[:100]], samples=["a", "b"])
+    assert (sums["b", "1"] == adata[:100].to_df()[adata.obs["domain"][:100] == "1"].sum()).all()
+
+
+def test_real_cortex_markers(data):
+    adata = td.read(data / "dlpfc/151673")
+    td.find_domains(adata, 7)
+    truth = pd.read_csv(data / "dlpfc/151673/annotation.csv", index_col=0)["annotation"]
+    best = td.dice(adata.obs["domain"], truth).idxmax(axis=1)
+    top = td.find_markers(adata).query("rank <= 10").groupby("domain")["feature"].agg(list)
+    assert top[best["WM"]][0] in ("MOBP", "MBP")
+    assert "PCP4" in top[best.filter(like="5").item()]
+
+
+def test_areas_borders_distances_and_a_hole_on_known_shapes():
+    places = np.mgrid[:41, :41].reshape(2, -1).T * 10.0
+    radii = np.hypot(*(places - 200).T)
+    adata = anndata.AnnData(obsm={"spatial": places}, shape=(len(places), 0))
+    adata.obs["domain"] = pd.Categorical(np.digitize(radii, [80, 150]).astype(str))
+    shapes = td.measure_domains(adata)
+    np.testing.assert_allclose(shapes.domains["area"], 100 * shapes.domains["spots"], rtol=0.04)
+    assert shapes.borders[["first", "second"]].to_numpy().tolist() == [["0", "1"], ["1", "2"]]
+    np.testing.assert_allclose(shapes.borders["length"], 2 * np.pi * np.array([80, 150]), rtol=0.05)
+    np.testing.assert_allclose(shapes.border_distance[radii < 80], 80 - radii[radii < 80], atol=9)
+    ring = shapes.territory.outline(1)
+    assert ring.is_valid
+    assert len(ring.interiors) == 1
+    assert (shapely.contains_xy(ring, *places.T) == (adata.obs["domain"] == "1")).all()
+
+
+def test_spots_are_left_out_with_their_reasons(section, tmp_path):
+    counts = section.X.toarray()
+    counts[:3], counts[3:6, 0] = np.eye(200)[9], 5000
+    section.X, section.var_names = counts, ["mt-Co1", *section.var_names[1:]]
+    (tmp_path / "out.txt").write_text("barcode\nsimulated-10\nsimulated-11\n")
+    settings = {"min_counts": 50, "max_mito": 0.5, "exclude_spots": tmp_path / "out.txt"}
+    found = td.find_domains(section, 5, copy=True, **settings).obs
+    assert found["domain_left_out"].dropna().tolist() == (
+        ["fewer than 50 counts"] * 3
+        + ["over 50% mitochondrial counts"] * 3
+        + ["on the excluded list"] * 2
+    )
+    kept = found["domain"].notna()
+    assert (kept == found["domain_left_out"].isna()).all()
+    assert (found["domain"][kept] == labels(section[kept].copy(), 5)).all()
+    (tmp_path / "fold.geojson").write_text(
+        json.dumps(shapely.box(0, 0, 900, 200).__geo_interface__)
+    )
+    outlined = labels(section, 4, exclude_spots=tmp_path / "fold.geojson")
+    assert (outlined.isna() == (section.obsm["spatial"][:, 1] < 200)).all()
+
+
+def test_genes_are_left_out_by_name_pattern_or_file(tmp_path):
+    coordinates, places = grid(20)
+    left, top = (places < 0.5).T.astype(int)
+    parts = [counted(coordinates, left, 40, 2000), counted(coordinates, top, 100, 150, seed=1)]
+    parts[0].var_names = "RPL" + parts[0].var_names
+    adata = anndata.concat(parts, axis=1)
+    adata.obsm["spatial"] = coordinates
+    pd.Series(parts[0].var_names[1:], name="gene").to_csv(tmp_path / "genes.csv", index=False)
+    assert ari(labels(adata, 2), left) > 0.9
+    for request in ("rp[ls]*", [tmp_path / "genes.csv", "RPL0"]):
+        assert ari(labels(adata, 2, exclude_genes=request), top) > 0.9
+    with pytest.raises(td.InputError, match="No gene matches 'HB"):
+        labels(adata, 2, exclude_genes="HB*")
+
+
+def test_every_figure_draws_with_awkward_names(section):
+    section.var_names = "$g^" + section.var_names + "_$"
+    td.find_domains(section, 4)
+    td.rename(section, {1: "$a^$", 2: "皮质", 3: "皮质"})
+    assert section.obs["domain"].cat.categories.tolist() == ["$a^$", "皮质", "4"]
+    for name in (
+        "domains",
+        "each_domain",
+        "channels",
+        "genes",
+        "violins",
+        "boxes",
+        "marker_heatmap",
+    ):
+        figure = getattr(td.pl, name)(section)
+        texts = {text.get_text() for text in figure.findobj(pyplot.Text)}
+        assert texts & {"$a^$", "red", "1 mm"}
+        pyplot.close(figure)
+    with pytest.raises(td.InputError, match="no gene or protein 'MBP'"):
+        td.pl.genes(section, "MBP")
