@@ -26,6 +26,7 @@ SAVED_AS = {
     "title": "Layers of section 3\n\n" + CLEAN,
     "padded title": "Layers,\n,\n" + CLEAN + ",\n,\n",
     "blank lines": "\n" + CLEAN.replace("\n", "\n\n"),
+    "no-break space": CLEAN.replace(" ", "\xa0", 1),
     "spaces": CLEAN.replace(",", " , "),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "swapped": "annotation,barcode\nLayer 1,AAAC-1\nWM,CCGT-1\nLayer 1,GGTA-1\n",

@@ -261,4 +261,5 @@ def _fail(message: str) -> None:
 def main() -> None:
     # A scheduler's stop then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="tissuedomains")

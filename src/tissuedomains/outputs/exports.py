@@ -83,6 +83,7 @@ def _write_tissuumaps(run: Run, sample: Sample, colours: dict[str, str]) -> None
         "cb_gr": True,
         "cb_gr_dict": True,
         "cb_gr_rand": False,
+        "cb_gr_key": False,
         "shape_gr": False,
         "shape_fixed": True,
     }
@@ -93,7 +94,10 @@ def _write_tissuumaps(run: Run, sample: Sample, colours: dict[str, str]) -> None
         "path": table.name,
         "autoLoad": True,
     }
-    markers |= {"expectedHeader": header | {"shape_fixed": "disc"}, "expectedRadios": by_group}
+    markers |= {
+        "expectedHeader": header | {"shape_fixed": "disc", "scale_factor": 2},
+        "expectedRadios": by_group,
+    }
     project = {
         "schemaVersion": "1.3",
         "filename": sample.name.translate(MARKUP),

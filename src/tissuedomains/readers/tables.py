@@ -46,7 +46,7 @@ def read_table(path: Path, *, header: bool = True, text: bool = True) -> pd.Data
     body.columns = [name.strip() for name in names] if header else range(body.shape[1])
     for position in np.flatnonzero([not pd.api.types.is_numeric_dtype(t) for t in body.dtypes]):
         cells = body.iloc[:, position].astype(object)
-        cells = cells.where(cells.isna(), cells.astype(str).str.strip())
+        cells = cells.where(cells.isna(), cells.astype(str).str.replace("\xa0", " ").str.strip())
         body.isetitem(position, cells.mask(cells.isin(MISSING)))
     filled = body.notna()
     is_named = np.array([header and bool(name) for name in body.columns])

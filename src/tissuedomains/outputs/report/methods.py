@@ -78,7 +78,7 @@ def _of_domains(record: Mapping[str, Any]) -> list[str]:
     parts = ", ".join(f"{facts['components']} of {name}" for name, facts in used.items())
     sentences.append(
         f"Each modality was embedded by {encoder} on a "
-        f"{settings['n_neighbours']}-neighbour graph [1]."
+        f"graph of {settings['n_neighbours']} neighbours [1]."
     )
     rule = "the silhouette" if settings["clustering"] == "mixture" else "penalised fit"
     sentences.append(
