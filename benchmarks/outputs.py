@@ -17,8 +17,9 @@ import tissuedomains as td
 def markers(path: Path) -> None:
     adata = td.read(path)
     td.find_domains(adata, 7)
-    start = time.perf_counter()
-    td.find_markers(adata)
+    for _ in range(2):  # The first call imports.
+        start = time.perf_counter()
+        td.find_markers(adata)
     ours = time.perf_counter() - start
     sc.pp.normalize_total(adata, target_sum=1e4)
     sc.pp.log1p(adata)

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import matplotlib
@@ -6,6 +7,8 @@ from hypothesis import settings
 
 import tissuedomains as td
 
+# UMAP and scanpy compile on first use, and optimising that code takes longer than running it.
+os.environ.setdefault("NUMBA_OPT", "0")
 matplotlib.use("agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")

@@ -10,7 +10,8 @@ from scipy.special import ndtr
 from tissuedomains.core.arrays import Floats, Ints, Sparse
 from tissuedomains.core.parallel import thread_map
 
-VALUES_AT_A_TIME = 20_000_000
+# Few enough to stay in the CPU's cache.
+VALUES_AT_A_TIME = 100_000
 MAX_GROUPS = 256
 
 
@@ -43,9 +44,10 @@ class RankSums:
 def rank_sums(expression: Sparse, labels: Ints, n_groups: int) -> RankSums:
     """`expression` is non-negative float32, and `labels` are codes below `MAX_GROUPS`."""
     sizes = np.bincount(labels, minlength=n_groups).astype(float)
-    edges = np.linspace(0, expression.shape[1], expression.nnz // VALUES_AT_A_TIME + 2).astype(int)
-    spans = [slice(*pair) for pair in pairwise(edges)]
-    parts = list(thread_map(lambda span: _of_columns(expression[:, span], labels, sizes), spans))
+    columns, codes = expression.tocsc(), labels.astype(np.uint8)
+    starts = np.searchsorted(columns.indptr, np.arange(0, columns.nnz, VALUES_AT_A_TIME))
+    spans = [slice(*pair) for pair in pairwise(np.unique([0, *starts, columns.shape[1]]))]
+    parts = list(thread_map(lambda span: _of_columns(columns[:, span], codes, sizes), spans))
     return RankSums(
         sizes, *(np.concatenate(totals, axis=-1) for totals in zip(*parts, strict=True))
     )
@@ -54,15 +56,15 @@ def rank_sums(expression: Sparse, labels: Ints, n_groups: int) -> RankSums:
 def _of_columns(expression: Sparse, labels: Ints, sizes: Floats) -> tuple[Floats, ...]:
     """One sort ranks every feature: positive floats order as their bits do."""
     n_spots, n_features = expression.shape
-    keys = expression.indices.astype(np.uint64) << 40
+    keys = np.repeat(np.arange(n_features, dtype=np.uint64) << 40, np.diff(expression.indptr))
     keys |= expression.data.view(np.uint32).astype(np.uint64) << 8
-    keys |= np.repeat(labels.astype(np.uint8), np.diff(expression.indptr))
+    keys |= labels[expression.indices]
     keys.sort()
     features, groups = (keys >> 40).astype(np.intp), (keys & 255).astype(np.intp)
     keys >>= 8
     starts = np.flatnonzero(np.diff(keys, prepend=np.uint64(2**63)))
     runs = np.diff(starts, append=len(keys))
-    stored = np.bincount(features, minlength=n_features)
+    stored = np.diff(expression.indptr)
     # A feature's stored values end at rank n, whatever the number of zeros below them.
     run_ranks = starts + (runs + 1) / 2 + (n_spots - np.cumsum(stored))[features[starts]]
     cells = groups * n_features + features
@@ -77,7 +79,9 @@ def _of_columns(expression: Sparse, labels: Ints, sizes: Floats) -> tuple[Floats
     detections, zeros = total(None), (n_spots - stored).astype(float)
     ranks = total(np.repeat(run_ranks, runs)) + (sizes[:, None] - detections) * (zeros + 1) / 2
     ties = (
-        np.bincount(features[starts], runs.astype(float) ** 3 - runs, n_features) + zeros**3 - zeros
+        np.bincount(features[starts], (np.square(runs, dtype=float) - 1) * runs, n_features)
+        + zeros**3
+        - zeros
     )
     return ranks, total(keys.astype(np.uint32).view(np.float32)), detections, ties
 
