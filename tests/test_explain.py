@@ -149,7 +149,8 @@ def test_every_figure_draws_with_awkward_names(section):
     ):
         figure = getattr(td.pl, name)(section)
         texts = {text.get_text() for text in figure.findobj(pyplot.Text)}
-        assert texts & {"$a^$", "red", "1 mm"}
+        assert texts & {"$a^$", "red (simulated data)", "1 mm"}
+        assert any(text.endswith("(simulated data)") for text in texts)
         pyplot.close(figure)
     with pytest.raises(td.InputError, match="no gene or protein 'MBP'"):
         td.pl.genes(section, "MBP")

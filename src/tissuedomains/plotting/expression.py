@@ -18,7 +18,7 @@ from tissuedomains.plotting.canvas import (
     set_title,
 )
 from tissuedomains.plotting.colours import palette
-from tissuedomains.plotting.maps import paint
+from tissuedomains.plotting.maps import paint, titled
 from tissuedomains.workflows.explain import find_markers, top_markers
 from tissuedomains.workflows.pooling import required_pools
 
@@ -90,7 +90,7 @@ def _stacked(
     axes[-1].set_xticks(
         range(len(domains)), domains.astype(str), parse_math=False, rotation=45, ha="right"
     )
-    set_title(axes[0], "log1p of counts per 10,000")
+    set_title(axes[0], titled(adata, "log1p of counts per 10,000"))
     return finish(figure, save)
 
 
@@ -129,8 +129,6 @@ def marker_heatmap(
             links, orientation="left", ax=tree, no_labels=True, link_color_func=lambda _: "black"
         )
         scaled = scaled.iloc[drawn["leaves"][::-1]]
-    heat_map(
-        ax, scaled, "Mean expression, in SD from the section's mean", cmap="RdBu_r", vmin=-2, vmax=2
-    )
+    heat_map(ax, scaled, titled(adata, "Mean expression, in SD"), cmap="RdBu_r", vmin=-2, vmax=2)
     ax.tick_params(axis="x", labelrotation=90)
     return finish(figure, save)

@@ -53,6 +53,10 @@ def confidence(
     return finish(figure, save)
 
 
+def titled(adata: AnnData, title: str) -> str:
+    return title + " (simulated data)" * bool(adata.uns.get(keys.SIMULATED))
+
+
 def column(adata: AnnData, name: str) -> pd.Series:
     if name not in adata.obs:
         raise InputError(
@@ -114,7 +118,7 @@ def paint(
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
     if microns := known_scale(adata, key):
         _scale_bar(ax, microns, right - left)
-    set_title(ax, title + " (simulated data)" * bool(adata.uns.get(keys.SIMULATED)))
+    set_title(ax, titled(adata, title))
     ax.set_axis_off()
     return marks
 

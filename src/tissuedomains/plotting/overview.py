@@ -19,7 +19,7 @@ from tissuedomains.plotting.canvas import (
     set_title,
 )
 from tissuedomains.plotting.colours import palette
-from tissuedomains.plotting.maps import column, paint
+from tissuedomains.plotting.maps import column, paint, titled
 from tissuedomains.workflows.pictures import picture_of
 from tissuedomains.workflows.results import load
 
@@ -46,6 +46,7 @@ def umap(adata: AnnData, key: str = "domain", *, seed: int = 0, save: Destinatio
     x, y = embed(result.embedding[rows], 2, seed).T
     ax.scatter(x, y, c=np.array(colours)[codes[rows]], s=6, linewidths=0)
     ax.set(xlabel="UMAP 1", ylabel="UMAP 2", xticks=[], yticks=[])
+    set_title(ax, titled(adata, key))
     legend(ax, names, colours)
     return finish(figure, save)
 
@@ -58,7 +59,7 @@ def channels(adata: AnnData, key: str = "domain", *, save: Destination = None) -
     for number, (ax, name) in enumerate(zip(axes, picture.names, strict=True)):
         ax.imshow(picture.planes[..., number], cmap="gray")
         ax.set_axis_off()
-        set_title(ax, name)
+        set_title(ax, titled(adata, name))
     return finish(figure, save)
 
 
