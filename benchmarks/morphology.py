@@ -17,7 +17,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import tissuedomains as td
 from tissuedomains.analysis.factors import fit_factors
-from tissuedomains.core.parallel import serial_blas
+from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress
 
 Image.MAX_IMAGE_PIXELS = None
@@ -69,7 +69,7 @@ def factors(data: Path) -> None:
         counts = sparse.csr_array(td.read(data / path).X, dtype=np.float32)
         counts = counts[:, np.sort(np.argsort(-counts.sum(axis=0))[:5000])]
         dense, start = counts.toarray(), time.perf_counter()
-        with serial_blas():
+        with own_threads():
             ours = fit_factors(
                 counts, 25, prior=0, rng=np.random.default_rng(0), progress=Progress()
             )

@@ -10,6 +10,7 @@ from torch.nn import functional
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import PRESETS
 from tissuedomains.embedding import graph_autoencoder, patch_autoencoder
+from tissuedomains.embedding.convolution import fit_convolution_encoder
 from tissuedomains.spatial.graph import neighbour_graph
 
 PAPER = PRESETS["run"]["paper"]
@@ -61,8 +62,9 @@ def test_components_are_those_of_the_dense_reconstruction():
     convolution = graph.convolution().toarray()
     expected = PCA(8).fit_transform(convolution @ convolution @ features @ encoder[0] @ decoder[0])
     matrix = sparse.csr_array(features)
-    model = graph_autoencoder.from_weights(matrix, graph, encoder[0], decoder[0])
-    np.testing.assert_allclose(np.abs(model.transform(matrix, graph)), np.abs(expected), atol=2e-3)
+    scores = matrix @ graph_autoencoder.from_weights(matrix, graph, encoder[0], decoder[0])
+    found = fit_convolution_encoder(scores, graph).transform(scores, graph).fine
+    np.testing.assert_allclose(np.abs(found), np.abs(expected), atol=2e-3)
 
 
 def test_packed_patches_match_plain_convolutions():

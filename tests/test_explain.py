@@ -25,7 +25,7 @@ def test_rank_sums_match_scipy_also_when_merged(seed, n_groups, rate):
     codes = np.arange(60) % (2 * n_groups)
     sums = markers.rank_sums(sparse.csr_array(values), codes, 2 * n_groups)
     merged = sums.regroup(np.arange(2 * n_groups) // 2)
-    table = markers.marker_table(merged, pd.RangeIndex(n_groups), pd.RangeIndex(6))
+    table = markers.marker_table([merged], pd.RangeIndex(n_groups), pd.RangeIndex(6))
     found, inside = table[table["domain"] == 0].sort_values("feature"), codes < 2
     expected = stats.mannwhitneyu(
         *(values[rows].astype(float) for rows in (inside, ~inside)),

@@ -255,7 +255,6 @@ def spoil(**fields):
         (spoil(X=lambda a: np.ones(a.shape), uns=lambda a: {}), "same values"),
         (spoil(X=lambda a: a.X.toarray() - 0.5), "negative"),
         (spoil(X=lambda a: a.X * np.nan), "missing or infinite"),
-        (spoil(obs=lambda a: a.obs.assign(sample=np.arange(a.n_obs) % 2)), "2 samples"),
         (lambda a: a[:4].copy(), "Only 4 spots"),
     ],
 )

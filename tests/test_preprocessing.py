@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,16 +9,15 @@ import tissuedomains as td
 from tissuedomains.core.settings import PRESETS
 from tissuedomains.embedding.components import principal_components
 from tissuedomains.modalities import rna
-from tissuedomains.modalities.modality import Measurement
 from tissuedomains.modalities.variable_genes import standardised_variance
 
 # The oracle's own deprecations are not ours.
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning:scanpy", "ignore:::scanpy")
 
 
-def paper_features(adata, n_genes):
-    measurement = Measurement("rna", sparse.csr_array(adata.X), adata.var_names, None)
-    return rna.features(measurement, None, replace(PRESETS["run"]["paper"], n_genes=n_genes))
+def paper_features(counts, names):
+    counts, settings = sparse.csr_array(counts), PRESETS["run"]["paper"]
+    return rna.transform(counts, rna.fit(counts, names, np.zeros(len(names)), settings), settings)
 
 
 def test_paper_preprocessing_matches_scanpy(section):
@@ -30,7 +27,7 @@ def test_paper_preprocessing_matches_scanpy(section):
     sc.pp.normalize_total(expected)
     sc.pp.log1p(expected)
     sc.pp.scale(expected, zero_center=False, max_value=10)
-    found = paper_features(section, 3000)
+    found = paper_features(section.X, section.var_names)
     np.testing.assert_allclose(found.toarray(), expected.X.toarray(), rtol=1e-4, atol=1e-5)
 
 
@@ -54,9 +51,7 @@ def test_variable_genes_match_scanpy_on_real_counts(data):
 def test_genes_seen_nowhere_are_refused():
     counts = sparse.csr_array(np.eye(5, dtype=np.float32))
     with pytest.raises(td.InputError, match="No gene is seen in 3 spots"):
-        rna.features(
-            Measurement("rna", counts, pd.Index(list("abcde")), None), None, PRESETS["run"]["paper"]
-        )
+        paper_features(counts, pd.Index(list("abcde")))
 
 
 @pytest.mark.parametrize("shape", [(900, 50), (50, 900), (800, 900)])

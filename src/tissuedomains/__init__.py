@@ -13,19 +13,23 @@ if TYPE_CHECKING:
     from tissuedomains.readers.section import read
     from tissuedomains.readers.slide_grid import tile_slide
     from tissuedomains.workflows.comparison import compare_regions
+    from tissuedomains.workflows.conditions import compare_conditions, domain_shares
     from tissuedomains.workflows.domains import find_domains
     from tissuedomains.workflows.explain import find_markers, measure_domains, pseudobulk
     from tissuedomains.workflows.gene_link import link_genes, predict_genes
     from tissuedomains.workflows.naming import rename
     from tissuedomains.workflows.pictures import keep_picture
+    from tissuedomains.workflows.predicting import predict
     from tissuedomains.workflows.recut import recut
     from tissuedomains.workflows.regions import find_regions
 
 __all__ = [
     "InputError",
     "__version__",
+    "compare_conditions",
     "compare_regions",
     "dice",
+    "domain_shares",
     "find_domains",
     "find_markers",
     "find_regions",
@@ -33,6 +37,7 @@ __all__ = [
     "link_genes",
     "measure_domains",
     "pl",
+    "predict",
     "predict_genes",
     "pseudobulk",
     "read",
@@ -55,6 +60,9 @@ _MODULES = {
     "pseudobulk": "workflows.explain",
     "rename": "workflows.naming",
     "keep_picture": "workflows.pictures",
+    "predict": "workflows.predicting",
+    "compare_conditions": "workflows.conditions",
+    "domain_shares": "workflows.conditions",
     "read": "readers.section",
     "recut": "workflows.recut",
     "simulate": "datasets.simulation",

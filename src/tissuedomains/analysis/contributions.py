@@ -19,6 +19,8 @@ def modality_shares(
     Each border of a domain is split by the squared difference across it in each modality's
     components, in within-domain standard deviations. Borders count by their length.
     """
+    if len(set(owners)) == 1:
+        return pd.DataFrame({owners[0]: np.ones(count)})
     members = one_hot(labels, count)
     sizes = members.sum(axis=1, keepdims=True).clip(1)
     means = (members @ points).astype(float) / sizes

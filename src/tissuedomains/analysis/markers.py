@@ -1,6 +1,8 @@
 """Wilcoxon's rank-sum test of each group against the rest, for every feature at once."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 
 import numpy as np
@@ -32,13 +34,29 @@ class RankSums:
         sizes, ranks, values, detections = (merge @ total for total in totals)
         return RankSums(sizes, ranks, values, detections, self.ties)
 
-    def scores(self) -> Floats:
-        """The normal approximation, corrected for ties."""
+    def reindexed(self, groups: Ints, features: Ints) -> "RankSums":
+        """These groups and features, in this order. The group -1 is empty."""
+        ranks, values, detections = (
+            np.vstack([total, 0 * total[:1]])[groups][:, features]
+            for total in (self.ranks, self.values, self.detections)
+        )
+        return RankSums(
+            np.append(self.sizes, 0)[groups], ranks, values, detections, self.ties[features]
+        )
+
+    def terms(self) -> Floats:
+        """What the test adds up over sections. Van Elteren's weight is 1 / (n + 1)."""
         n, inside = self.sizes.sum(), self.sizes[:, None]
         variances = inside * (n - inside) / 12 * (n + 1 - self.ties / max(n * (n - 1), 1))
-        return (self.ranks - inside * (n + 1) / 2) / np.sqrt(
-            np.where(variances > 1e-6, variances, np.inf)
+        parts = (
+            (self.ranks - inside * (n + 1) / 2) / (n + 1),
+            np.where(variances > 1e-6, variances, 0) / (n + 1) ** 2,
+            inside * (n - inside) / (n + 1),
+            inside,
+            self.values,
+            self.detections,
         )
+        return np.array(np.broadcast_arrays(*parts))
 
 
 def rank_sums(expression: Sparse, labels: Ints, n_groups: int) -> RankSums:
@@ -86,22 +104,29 @@ def _of_columns(expression: Sparse, labels: Ints, sizes: Floats) -> tuple[Floats
     return ranks, total(keys.astype(np.uint32).view(np.float32)), detections, ties
 
 
-def marker_table(sums: RankSums, groups: pd.Index, features: pd.Index) -> pd.DataFrame:
-    """A row for each group and feature, the best markers of each group first."""
-    inside = np.maximum(sums.sizes[:, None], 1)
-    outside = np.maximum(sums.sizes.sum() - inside, 1)
-    scores = sums.scores()
+def marker_table(
+    sections: Iterable[RankSums], groups: pd.Index, features: pd.Index
+) -> pd.DataFrame:
+    """A row for each group and feature, the best markers of each group first.
+
+    Spots are compared only within their section, so that a batch effect makes no marker.
+    """
+    excess, variances, pairs, sizes, values, detections = reduce(
+        np.add, map(RankSums.terms, sections)
+    )
+    inside, outside = np.maximum(sizes, 1), np.maximum(sizes.sum(axis=0) - sizes, 1)
+    scores = excess / np.sqrt(np.where(variances > 0, variances, np.inf))
     means = [
         np.expm1(total) + 1e-9
-        for total in (sums.values / inside, (sums.values.sum(axis=0) - sums.values) / outside)
+        for total in (values / inside, (values.sum(axis=0) - values) / outside)
     ]
     p_values = 2 * ndtr(-np.abs(scores))
     columns = {
         "score": scores,
-        "auc": (sums.ranks - inside * (inside + 1) / 2) / (inside * outside),
+        "auc": 0.5 + excess / np.where(pairs > 0, pairs, np.inf),
         "log2_fold_change": np.log2(means[0] / means[1]),
-        "share_inside": sums.detections / inside,
-        "share_outside": (sums.detections.sum(axis=0) - sums.detections) / outside,
+        "share_inside": detections / inside,
+        "share_outside": (detections.sum(axis=0) - detections) / outside,
         "p_value": p_values,
         "p_adjusted": benjamini_hochberg(p_values),
     }

@@ -10,33 +10,35 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from tissuedomains.cli.arguments import (
+    FIGURES,
+    Annotation,
+    Annotations,
+    BinSize,
+    CacheFolder,
+    Coordinates,
+    Figures,
+    Folder,
+    Images,
+    Inputs,
+    LabelsOnly,
+    Modalities,
+    NoCache,
+    NoImage,
+    Overwrite,
+    Preset,
+    Results,
+    Scheduler,
+    Umap,
+)
 from tissuedomains.cli.display import ShownProgress, summary
-from tissuedomains.cli.options import named_values, parse_settings, with_settings
+from tissuedomains.cli.options import named_lists, named_values, parse_settings, with_settings
 from tissuedomains.core.errors import InputError
-from tissuedomains.core.settings import IMAGE, NETWORKS, PER_SECTION_SETTINGS, resolve, spread
+from tissuedomains.core.memory import COARSER_BINS
+from tissuedomains.core.settings import PER_SECTION_SETTINGS, resolve
 from tissuedomains.core.version import __version__
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-Folder = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder for the results.")]
-Overwrite = Annotated[
-    bool, Option("--overwrite", help="Replace the results already in the folder.")
-]
-LabelsOnly = Annotated[bool, Option("--labels-only", help="Write only the labels and run.json.")]
-ANNOTATION = "Labels to score against: a table or GeoJSON. Never used to fit."
-FIGURES = "png,pdf"
-Figures = Annotated[str, Option(metavar="A,B", help="Formats of the figures: png, pdf, svg.")]
-Umap = Annotated[bool, Option("--umap", help="Also draw a UMAP, which is slow to compile.")]
-Results = Annotated[Path, Argument(help="A results folder, or its result.h5ad.")]
-COORDINATES = "Barcode, x and y, if the input has none."
-Annotation = Annotated[Path | None, Option(metavar="FILE", help=ANNOTATION)]
-Preset = Annotated[
-    str, Option(metavar="default|paper", help="Our settings, or the published method.")
-]
-CacheFolder = Annotated[
-    Path | None, Option(metavar="DIR", help="Where features are cached.", rich_help_panel=NETWORKS)
-]
-NoCache = Annotated[bool, Option("--no-cache", help="Cache nothing.", rich_help_panel=NETWORKS)]
 
 
 def _show_version(asked: bool) -> None:
@@ -57,51 +59,70 @@ def options(
 @app.command()
 @with_settings
 def run(
-    inputs: Annotated[
-        list[Path],
-        Argument(metavar="INPUT", help="A Space Ranger folder, .h5ad file or table of counts."),
-    ],
+    inputs: Inputs,
     output: Folder,
     domains: Annotated[str, Option(metavar="N|auto", help="Number of domains.")] = "auto",
     preset: Preset = "default",
-    image: Annotated[
-        Path | None, Option(metavar="FILE", help="The section's scan.", rich_help_panel=IMAGE)
-    ] = None,
-    no_image: Annotated[
-        bool, Option("--no-image", help="Use no image.", rich_help_panel=IMAGE)
-    ] = False,
-    modality: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=FILE", help="Add a modality from a file, obs:COLUMN or obsm:KEY."),
-    ] = None,
-    coordinates: Annotated[Path | None, Option(metavar="FILE", help=COORDINATES)] = None,
-    annotation: Annotation = None,
+    image: Images = None,
+    no_image: NoImage = False,
+    modality: Modalities = None,
+    coordinates: Coordinates = None,
+    annotation: Annotations = None,
+    bin_size: BinSize = None,
     labels_only: LabelsOnly = False,
     figures: Figures = FIGURES,
     umap: Umap = False,
     overwrite: Overwrite = False,
     cache: CacheFolder = None,
     no_cache: NoCache = False,
+    scheduler: Scheduler = None,
     **settings: Any,
 ) -> None:
-    """Find the domains of a section, from its molecules and its image."""
+    """Find the domains of a section or a cohort, from its molecules and its images."""
     with _reporting() as progress:
-        if len(inputs) > 1:
-            raise InputError("run takes one section at a time. Run it once for each input.")
-        changes = parse_settings(settings) | {
-            "use_image": not no_image,
-            "cache": not no_cache and (cache or True),
-        }
-        resolve("run", preset, domains, changes)
+        changes = _changes(settings, cache, no_cache) | {"use_image": not no_image}
+        resolve("run", preset, domains, changes | dict.fromkeys(PER_SECTION_SETTINGS))
         from tissuedomains.cli import jobs
+        from tissuedomains.cli.inputs import Request
 
-        files = jobs.Files(
-            inputs[0], coordinates, image, annotation, named_values(modality or [], "--modality")
-        )
-        arguments = changes | {"n_domains": domains, "preset": preset}
-        record = jobs.run(
-            files, jobs.Output(output, overwrite, labels_only, figures, umap), arguments, progress
-        )
+        files = {"coordinates": coordinates, "image": image, "annotation": annotation}
+        request = Request(inputs, files, named_lists(modality), bin_size, changes, scheduler)
+        place = jobs.Output(output, overwrite, labels_only, figures, umap)
+        record = jobs.run(request, preset, domains, place, progress)
+    print(summary(record, output))
+
+
+@app.command()
+@with_settings
+def predict(
+    model: Annotated[Path, Argument(help="A results folder of run, or its model.safetensors.")],
+    inputs: Inputs,
+    output: Folder,
+    image: Images = None,
+    no_image: NoImage = False,
+    modality: Modalities = None,
+    coordinates: Coordinates = None,
+    annotation: Annotations = None,
+    bin_size: BinSize = None,
+    labels_only: LabelsOnly = False,
+    figures: Figures = FIGURES,
+    umap: Umap = False,
+    overwrite: Overwrite = False,
+    cache: CacheFolder = None,
+    no_cache: NoCache = False,
+    scheduler: Scheduler = None,
+    **settings: Any,
+) -> None:
+    """Label new sections with a model's domains, and mark tissue that it has not seen."""
+    with _reporting() as progress:
+        changes = _changes(settings, cache, no_cache) | {"use_image": not no_image}
+        from tissuedomains.cli import jobs
+        from tissuedomains.cli.inputs import Request
+
+        files = {"coordinates": coordinates, "image": image, "annotation": annotation}
+        request = Request(inputs, files, named_lists(modality), bin_size, changes, scheduler)
+        place = jobs.Output(output, overwrite, labels_only, figures, umap)
+        record = jobs.predict(model, request, place, progress)
     print(summary(record, output))
 
 
@@ -109,16 +130,15 @@ def run(
 @with_settings
 def morphology(
     inputs: Annotated[
-        list[Path], Argument(metavar="INPUT...", help="Sections, tables of spots, or slides.")
+        list[Path],
+        Argument(metavar="INPUT...", help="Sections, tables of spots, slides, or a sample sheet."),
     ],
     output: Folder,
     regions: Annotated[str, Option(metavar="N|auto", help="Number of regions.")] = "auto",
     preset: Preset = "default",
-    image: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Each input's scan.", rich_help_panel=IMAGE)
-    ] = None,
-    coordinates: Annotated[list[Path] | None, Option(metavar="FILE", help=COORDINATES)] = None,
-    annotation: Annotated[list[Path] | None, Option(metavar="FILE", help=ANNOTATION)] = None,
+    image: Images = None,
+    coordinates: Coordinates = None,
+    annotation: Annotations = None,
     merge_label: Annotated[
         list[str] | None, Option(metavar="OLD=NEW", help="Count one annotation label as another.")
     ] = None,
@@ -129,32 +149,38 @@ def morphology(
     compare: Annotated[
         bool, Option("--compare", help="Also try each network and clustering alone.")
     ] = False,
+    bin_size: BinSize = None,
     labels_only: LabelsOnly = False,
     figures: Figures = FIGURES,
     umap: Umap = False,
     overwrite: Overwrite = False,
     cache: CacheFolder = None,
     no_cache: NoCache = False,
+    scheduler: Scheduler = None,
     **settings: Any,
 ) -> None:
     """Find regions from H&E alone, and link them to genes where there are counts."""
     with _reporting() as progress:
-        changes = parse_settings(settings) | {"cache": not no_cache and (cache or True)}
+        changes = _changes(settings, cache, no_cache)
         resolve("morphology", preset, regions, changes | dict.fromkeys(PER_SECTION_SETTINGS))
-        given = {"--coordinates": coordinates, "--image": image, "--annotation": annotation}
-        each = zip(inputs, *(spread(*pair, len(inputs)) for pair in given.items()), strict=True)
         from tissuedomains.cli import jobs, morphology_job
+        from tissuedomains.cli.inputs import Request
 
+        files = {"coordinates": coordinates, "image": image, "annotation": annotation}
+        merges = named_values(merge_label or [], "--merge-label")
         record = morphology_job.morphology(
-            [jobs.Files(*paths) for paths in each],
+            Request(inputs, files, {}, bin_size, changes, scheduler),
+            preset,
+            regions,
             jobs.Output(output, overwrite, labels_only, figures, umap),
-            changes | {"n_regions": regions, "preset": preset},
-            morphology_job.Extras(
-                named_values(merge_label or [], "--merge-label"), drop_label or [], compare
-            ),
+            morphology_job.Extras(merges, drop_label or [], compare),
             progress,
         )
     print(summary(record, output))
+
+
+def _changes(settings: dict[str, Any], cache: Path | None, no_cache: bool) -> dict[str, Any]:
+    return parse_settings(settings) | {"cache": not no_cache and (cache or True)}
 
 
 @app.command()
@@ -173,10 +199,10 @@ def recut(
 ) -> None:
     """Merge or divide a result's domains, without fitting again."""
     with _reporting() as progress:
-        from tissuedomains.cli import jobs
+        from tissuedomains.cli import jobs, stored_jobs
 
         arguments = {"n_domains": domains, "split": split}
-        record = jobs.recut(
+        record = stored_jobs.recut(
             results,
             annotation,
             jobs.Output(output, overwrite, labels_only, figures, umap),
@@ -197,9 +223,9 @@ def rename(
 ) -> None:
     """Name a result's domains, merge those with one name, and write every output again."""
     with _reporting() as progress:
-        from tissuedomains.cli import jobs
+        from tissuedomains.cli import jobs, stored_jobs
 
-        record = jobs.rename(
+        record = stored_jobs.rename(
             results, names, jobs.Output(output, overwrite, False, figures, umap), progress
         )
     print(summary(record, output))
@@ -246,7 +272,7 @@ def _reporting() -> Iterator[ShownProgress]:
         finally:
             progress.clear()
     except MemoryError:
-        _fail("The job ran out of memory. Use a larger machine, or a part of the section.")
+        _fail(f"The job ran out of memory. {COARSER_BINS}")
     except OSError as error:
         _fail(f"{error}. Check the path, its permissions and the free disk space.")
     except InputError as error:

@@ -44,7 +44,7 @@ class ShownProgress(Progress):
 
 def summary(record: Mapping[str, Any], folder: Path) -> str:
     used = [name for name, facts in record.get("modalities", {}).items() if facts["components"]]
-    what = "domains" if record["command"] == "run" else "regions"
+    what = "regions" if record["command"] == "morphology" else "domains"
     source, samples = ", ".join(used or record["settings"]["model"]), record["samples"]
     lines = []
     for sample in samples:
@@ -52,7 +52,8 @@ def summary(record: Mapping[str, Any], folder: Path) -> str:
             f"{sample['sample']}: {sample['n_domains']} {what} in {sample['n_spots']:,} "
             f"{'simulated ' * record['simulated']}spots, from {source}."
         )
-        if (scores := sample.get("count_scores")) and "recut_from" not in record:
+        is_last = sample is samples[-1] or record["settings"].get("pooling") == "separate"
+        if (scores := sample.get("count_scores")) and is_last and "recut_from" not in record:
             lines.append(_runners_up(scores, str(sample["n_domains"])))
         if sample["scores"]:
             lines.append(_agreement(sample["scores"]))

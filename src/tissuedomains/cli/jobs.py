@@ -1,53 +1,30 @@
-"""What `run`, `demo`, `recut` and `rename` do, between their arguments and their summary."""
+"""What the commands that write a results folder do, between their arguments and their summary."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from anndata import AnnData
-
+from tissuedomains.cli.inputs import Request, plan
 from tissuedomains.core import keys
+from tissuedomains.core.cache import Cache
 from tissuedomains.core.errors import InputError
+from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress
+from tissuedomains.core.settings import Settings, resolve, resolve_prediction
+from tissuedomains.core.workers import Workers, connect
+from tissuedomains.images.opening import is_image
 from tissuedomains.outputs.folder import results_folder
-from tissuedomains.outputs.run import (
-    LABELS,
-    RESULT,
-    Run,
-    Sample,
-    main_files,
-    write_record,
-    write_results,
-)
-from tissuedomains.readers import spots
-from tissuedomains.readers.anndata_files import read_anndata
-from tissuedomains.readers.annotation import read_annotation
-from tissuedomains.readers.labels import read_names
-from tissuedomains.readers.section import read, sample_name
-from tissuedomains.workflows.domains import find_domains
-from tissuedomains.workflows.naming import rename as rename_labels
-from tissuedomains.workflows.recut import recut as recut_labels
+from tissuedomains.outputs.run import Run, Sample, main_files, write_labels, write_record
+from tissuedomains.workflows.fitting import fit_cohort
+from tissuedomains.workflows.model import MODEL_FILE, load_model, save_model
+from tissuedomains.workflows.outcome import Outcome, write
+from tissuedomains.workflows.predicting import predict_cohort
+from tissuedomains.workflows.specimens import Specimen
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
-
-
-@dataclass(frozen=True)
-class Files:
-    """One section's inputs."""
-
-    input: Path
-    coordinates: Path | None = None
-    image: Path | None = None
-    annotation: Path | None = None
-    modalities: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def named(self) -> dict[str, str]:
-        given = {name: str(path) for name, path in vars(self).items() if isinstance(path, Path)}
-        return given | {f"modality {name}": source for name, source in self.modalities.items()}
 
 
 @dataclass(frozen=True)
@@ -68,129 +45,109 @@ class Output:
     def formats(self) -> list[str]:
         return list(dict.fromkeys(part.strip().lower() for part in self.figures.split(",")))
 
-    def run(self, task: str, folder: Path, samples: Sequence[Sample]) -> Run:
-        return Run(task, folder, samples, self.formats, self.umap)
-
     @contextmanager
-    def staging(self, task: str, sections: Sequence[Files]) -> Iterator[Path]:
-        inputs = [Path(path) for files in sections for path in files.named.values()]
+    def staging(self, task: str, inputs: Sequence[Path]) -> Iterator[Run]:
+        """A run without samples yet, whose folder is published if the block ends well."""
         names = main_files(task, self.labels_only)
         with results_folder(self.folder, names, inputs=inputs, overwrite=self.overwrite) as folder:
-            yield folder
+            yield Run(task, folder, [], self.formats, self.umap)
 
 
-def sample_names(paths: Sequence[Path]) -> list[str]:
-    """Distinct names: from the file, from its folder where files repeat, and then by number."""
-    names = [sample_name(path) for path in paths]
-    names = [
-        sample_name(path.absolute().parent) if names.count(name) > 1 and path.is_file() else name
-        for name, path in zip(names, paths, strict=True)
-    ]
-    repeats = Counter(names)
-    return [
-        name if repeats[name] == 1 else f"{name} ({number})"
-        for number, name in enumerate(names, start=1)
-    ]
+Work = Callable[[Run, Sequence[Specimen], Workers], list[Outcome]]
 
 
-def load_sample(name: str, files: Files, adata: AnnData) -> Sample:
-    if files.annotation is None:
-        return Sample(name, adata, files.named)
-    reference = read_annotation(files.annotation, adata.obs_names, spots.coordinates(adata))
-    return Sample(name, adata, files.named, reference)
+def analyse(
+    task: str,
+    request: Request,
+    resolver: Callable[[Mapping[str, Any]], Settings],
+    output: Output,
+    work: Work,
+    progress: Progress,
+    also_read: Sequence[Path] = (),
+) -> dict[str, Any]:
+    """Plan the samples, do the work on them, and write its outcomes."""
+    threads = request.changes.get("threads")
+    with_pictures = request.changes.get("use_image", True) or not output.labels_only
+    with own_threads(threads):
+        with progress.stage("reading"):
+            entries, specimens = zip(
+                *plan(request, resolver, with_pictures=with_pictures), strict=True
+            )
+        if task == "run" and (slides := [one.input for one in entries if is_image(one.input)]):
+            raise InputError(f"{slides[0]} is an image, and has no counts. Use `morphology` on it.")
+        named = [Path(path) for entry in entries for path in entry.files.values()]
+        with output.staging(task, [*request.inputs, *named, *also_read]) as run:
+            with connect(request.scheduler, threads) as workers:
+                outcomes = work(run, specimens, workers)
+            with progress.stage("confidence"):
+                samples = [
+                    as_sample(run, specimen, outcomes.pop(0), entry.files)
+                    for entry, specimen in zip(entries, specimens, strict=True)
+                ]
+            cache = Cache.chosen(len(samples) > 1 and specimens[0].settings.cache)
+            return finish(replace(run, samples=samples, cache=cache), output, progress)
+
+
+def as_sample(run: Run, specimen: Specimen, outcome: Outcome, files: Mapping[str, str]) -> Sample:
+    spots = outcome.spots
+    write(spots.frame, run.key, outcome)
+    return Sample(specimen.name, spots.frame, files, spots.reference, spots.facts, specimen.load)
 
 
 def finish(run: Run, output: Output, progress: Progress) -> dict[str, Any]:
     extra = {}
     if not output.labels_only:
         from tissuedomains.outputs.details import write_details
-        from tissuedomains.outputs.morphology import write_morphology
+        from tissuedomains.outputs.morphology import with_counts, write_morphology
 
-        extra = write_morphology(run, progress) if run.task == "morphology" else {}
+        if run.task == "morphology":
+            run = with_counts(run)
+            extra = write_morphology(run, progress)
         write_details(run, progress)
     with progress.stage("writing"):
-        write_results(run, labels_only=output.labels_only)
+        write_labels(run)
     return write_record(run, progress, extra)
 
 
-def run(
-    files: Files, output: Output, arguments: Mapping[str, Any], progress: Progress
-) -> dict[str, Any]:
-    with output.staging("run", [files]) as folder:
-        with progress.stage("reading"):
-            needs_pictures = arguments["use_image"] or not output.labels_only
-            adata = read(files.input, coordinates=files.coordinates, images=needs_pictures)
-            sample = load_sample(sample_name(files.input), files, adata)
-        find_domains(
-            adata, image=files.image, modalities=files.modalities, progress=progress, **arguments
-        )
-        if files.image and not output.labels_only:
-            from tissuedomains.workflows.pictures import keep_picture
+def _fit(
+    output: Output, progress: Progress, run: Run, specimens: Sequence[Specimen], workers: Workers
+) -> list[Outcome]:
+    model, outcomes = fit_cohort(specimens, workers, progress)
+    if not output.labels_only:
+        save_model(model, run.path(MODEL_FILE))
+    return outcomes
 
-            with progress.stage("picture"):
-                keep_picture(adata, files.image)
-        return finish(output.run("run", folder, [sample]), output, progress)
+
+def run(
+    request: Request, preset: str, domains: str, output: Output, progress: Progress
+) -> dict[str, Any]:
+    resolver = partial(resolve, "run", preset, domains)
+    return analyse("run", request, resolver, output, partial(_fit, output, progress), progress)
+
+
+def predict(source: Path, request: Request, output: Output, progress: Progress) -> dict[str, Any]:
+    model = load_model(source)
+    return analyse(
+        "run",
+        request,
+        partial(resolve_prediction, model.record["settings"]),
+        output,
+        lambda _, specimens, workers: predict_cohort(model, specimens, workers, progress),
+        progress,
+        [source, source / MODEL_FILE],
+    )
 
 
 def demo(output: Output, progress: Progress) -> dict[str, Any]:
     from tissuedomains.datasets.simulation import simulate
 
-    with output.staging("run", []) as folder:
+    with output.staging("run", []) as run, own_threads():
         with progress.stage("simulating"):
             adata = simulate()
         truth = adata.obs[keys.TRUE_DOMAIN]
-        find_domains(adata, truth.nunique(), progress=progress)
+        settings = resolve("run", "default", truth.nunique(), {})
+        specimen = Specimen(keys.SIMULATED, lambda: adata, settings, annotate=lambda _: truth)
+        (outcome,) = _fit(output, progress, run, [specimen], Workers())
         return finish(
-            output.run("run", folder, [Sample(keys.SIMULATED, adata, {}, truth)]), output, progress
+            replace(run, samples=[as_sample(run, specimen, outcome, {})]), output, progress
         )
-
-
-def recut(
-    source: Path,
-    annotation: Path | None,
-    output: Output,
-    arguments: Mapping[str, Any],
-    progress: Progress,
-) -> dict[str, Any]:
-    task, sections, samples = _stored(source, annotation)
-    if len(samples) > 1:
-        raise InputError(f"{source} holds several sections. Give the .h5ad file of one.")
-    with output.staging(task, sections) as folder:
-        recut_labels(samples[0].adata, key=LABELS[task], **arguments)
-        return finish(output.run(task, folder, samples), output, progress)
-
-
-def rename(source: Path, table: Path, output: Output, progress: Progress) -> dict[str, Any]:
-    names, (task, sections, samples) = read_names(table), _stored(source, None)
-    with output.staging(task, [*sections, Files(table)]) as folder:
-        run = output.run(task, folder, samples)
-        if len(samples) > 1 and not run.is_joint:
-            raise InputError(
-                f"The sections in {source} each have their own regions. Give the .h5ad file of one."
-            )
-        for sample in samples:
-            rename_labels(sample.adata, names, key=LABELS[task])
-        return finish(run, output, progress)
-
-
-def _stored(source: Path, annotation: Path | None) -> tuple[str, list[Files], list[Sample]]:
-    """The command that made a result, and its samples."""
-    numbered = sorted(
-        source.glob("result-[0-9]*-*.h5ad"), key=lambda path: path.name.split("-")[1].zfill(9)
-    )
-    paths = numbered or [source / RESULT if source.is_dir() else source]
-    sections, samples = [Files(path, annotation=annotation) for path in paths], []
-    for files in sections:
-        adata = read_anndata(files.input)
-        # The command that wrote the file left the sample's name in its own record.
-        task = next(
-            (task for task, label in LABELS.items() if "sample" in adata.uns.get(label, ())), "run"
-        )
-        key = keys.ResultKeys(LABELS[task])
-        sample = load_sample(
-            adata.uns.get(key.label, {}).get("sample", sample_name(files.input)), files, adata
-        )
-        samples.append(
-            sample if annotation else replace(sample, reference=adata.obs.get(key.annotation))
-        )
-    return task, sections, samples

@@ -2,19 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
+import pandas as pd
+from anndata import AnnData
+
 from tissuedomains.analysis.agreement import relabel
-from tissuedomains.cli.jobs import Files, Output, finish, load_sample, sample_names
+from tissuedomains.cli.inputs import Request
+from tissuedomains.cli.jobs import Output, analyse
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
-from tissuedomains.core.settings import PER_SECTION_SETTINGS, spread
-from tissuedomains.images.opening import is_image
-from tissuedomains.outputs.run import Sample
-from tissuedomains.readers.section import read
-from tissuedomains.readers.slide_grid import tile_slide
-from tissuedomains.workflows.comparison import compare_regions
-from tissuedomains.workflows.regions import find_regions
+from tissuedomains.core.settings import resolve
+from tissuedomains.core.workers import Workers
+from tissuedomains.outputs.run import Run, Sample
+from tissuedomains.workflows.comparison import compare_on
+from tissuedomains.workflows.outcome import Outcome
+from tissuedomains.workflows.regions import fit_regions
+from tissuedomains.workflows.specimens import Specimen
 
 
 @dataclass(frozen=True)
@@ -23,59 +28,42 @@ class Extras:
     drop: Sequence[str]
     compare: bool
 
+    def annotate(self, specimen: Specimen, adata: AnnData) -> pd.Series:
+        return relabel(specimen.annotate and specimen.annotate(adata), self.merge, self.drop)
+
 
 def morphology(
-    sections: Sequence[Files],
-    output: Output,
-    arguments: Mapping[str, Any],
-    extras: Extras,
-    progress: Progress,
+    request: Request, preset: str, regions: str, output: Output, extras: Extras, progress: Progress
 ) -> dict[str, Any]:
     if extras.compare and output.labels_only:
         raise InputError(
             "--compare writes its own files, which --labels-only rules out. Give one of them."
         )
-    if (extras.merge or extras.drop) and not any(files.annotation for files in sections):
-        raise InputError(
-            "--merge-label and --drop-label change an annotation. Give one with --annotation."
-        )
-    own = {name: spread(name, arguments[name], len(sections)) for name in PER_SECTION_SETTINGS}
-    each = [{**arguments, **{name: own[name][i] for name in own}} for i in range(len(sections))]
-    sections = [
-        replace(one, image=one.image or one.input) if is_image(one.input) else one
-        for one in sections
-    ]
-    with output.staging("morphology", sections) as folder:
-        with progress.stage("reading"):
-            names = sample_names([files.input for files in sections])
-            samples = [_sample(*parts, extras) for parts in zip(names, sections, each, strict=True)]
-        run = output.run("morphology", folder, samples)
-        images = [files.image for files in sections]
-        find_regions([one.adata for one in samples], image=images, progress=progress, **arguments)
-        for sample, image, settings in (
-            zip(samples, images, each, strict=True) if extras.compare else ()
-        ):
-            from tissuedomains.outputs.morphology import write_comparison
 
-            compared = compare_regions(
-                sample.adata,
-                image=image,
-                annotation=sample.reference,
-                progress=progress,
-                **settings,
+    def work(run: Run, given: Sequence[Specimen], workers: Workers) -> list[Outcome]:
+        if (extras.merge or extras.drop) and not any(one.annotate for one in given):
+            raise InputError(
+                "--merge-label and --drop-label change an annotation. Give one with --annotation."
             )
-            write_comparison(run, sample, *compared)
-        return finish(run, output, progress)
+        specimens = [
+            replace(one, annotate=partial(extras.annotate, one)) if one.annotate else one
+            for one in given
+        ]
+        outcomes = fit_regions(specimens, workers, progress)
+        if extras.compare:
+            _compare(run, specimens, outcomes, progress)
+        return outcomes
+
+    resolver = partial(resolve, "morphology", preset, regions)
+    return analyse("morphology", request, resolver, output, work, progress)
 
 
-def _sample(name: str, files: Files, settings: Mapping[str, Any], extras: Extras) -> Sample:
-    if is_image(files.input):
-        adata = tile_slide(
-            files.input, microns_per_pixel=settings["microns_per_pixel"], pitch=settings["pitch"]
-        )
-    else:
-        adata = read(files.input, coordinates=files.coordinates)
-    sample = load_sample(name, files, adata)
-    if sample.reference is not None:
-        sample.reference = relabel(sample.reference, extras.merge, extras.drop)
-    return sample
+def _compare(
+    run: Run, specimens: Sequence[Specimen], outcomes: Sequence[Outcome], progress: Progress
+) -> None:
+    from tissuedomains.outputs.morphology import write_comparison
+
+    pairs = list(zip(specimens, outcomes, strict=True))
+    run = replace(run, samples=[Sample(one.name, found.spots.frame) for one, found in pairs])
+    for sample, (specimen, found) in zip(run.samples, pairs, strict=True):
+        write_comparison(run, sample, *compare_on(specimen, found.spots.reference, progress))

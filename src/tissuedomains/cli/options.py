@@ -9,7 +9,14 @@ from typing import Annotated, Any, TypeVar, get_args, get_origin
 import typer
 
 from tissuedomains.core.errors import InputError
-from tissuedomains.core.settings import FIELDS, OPTIONS, PER_SECTION_SETTINGS, PRESETS, choices
+from tissuedomains.core.settings import (
+    FIELDS,
+    OPTIONS,
+    PER_SECTION_SETTINGS,
+    PRESETS,
+    Column,
+    choices,
+)
 
 Command = TypeVar("Command", bound=Callable[..., None])
 FLAGS = {
@@ -46,14 +53,19 @@ def _kind(entry: Field[Any]) -> tuple[Any, str]:
     if get_origin(entry.type) is tuple:
         return str, "A,B"
     kinds = (entry.type, *get_args(entry.type))
+    if Column in kinds:
+        return str, "NAME"
     return (str, "FILE") if str in kinds else (int, "N") if int in kinds else (float, "X")
 
 
 def _parameter(task: str, entry: Field[Any]) -> inspect.Parameter:
     kind, metavar = _kind(entry)
-    if task == "morphology" and entry.name in PER_SECTION_SETTINGS:
+    if entry.name in PER_SECTION_SETTINGS:
         kind = GenericAlias(list, kind)
-    default, paper = (_shown(getattr(preset, entry.name)) for preset in PRESETS[task].values())
+    # A prediction's defaults come from its model.
+    default, paper = [
+        _shown(getattr(one, entry.name)) for one in PRESETS.get(task, {}).values()
+    ] or ("", "")
     listing = f" One of {', '.join(choices(entry.type))}." if metavar == "CHOICE" else ""
     option = typer.Option(
         flag(entry.name),
@@ -98,3 +110,12 @@ def named_values(items: Iterable[str], option: str) -> dict[str, str]:
             raise InputError(f"{option} names {name!r} twice. Give each name once.")
         pairs[name.lower()] = value
     return pairs
+
+
+def named_lists(items: Iterable[str] | None) -> dict[str, list[str]]:
+    """`--modality`, which gives a name once for each input."""
+    lists: dict[str, list[str]] = {}
+    for item in items or ():
+        ((name, source),) = named_values([item], "--modality").items()
+        lists.setdefault(name, []).append(source)
+    return lists

@@ -5,23 +5,25 @@ fitted consensus labels any spot by a weighted vote of the mixtures.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.special import softmax
 
 from tissuedomains.clustering.ensemble import Batch, View
 from tissuedomains.clustering.kmeans import kmeans
 from tissuedomains.clustering.mixture import Mixtures
 from tissuedomains.core.arrays import Floats
-from tissuedomains.core.parallel import thread_map
+from tissuedomains.core.parallel import spans, thread_map
 from tissuedomains.embedding.components import leading_axes
 from tissuedomains.embedding.fusion import Embedding
 
 KEPT_SHARE = 0.5
 N_STARTS = 16
 SHARPNESS = 6.0
-SPOTS_AT_A_TIME = 4096
+SPOTS_AT_A_TIME = 8192
 
 
 @dataclass(frozen=True)
@@ -34,36 +36,35 @@ class Voter:
 
 @dataclass(frozen=True)
 class Consensus:
-    voters: Sequence[Voter]
+    voters: list[Voter]
     offsets: Floats
 
     def predict(self, embedding: Embedding) -> Floats:
         """Domains × spots probabilities."""
 
-        def of_rows(start: int) -> Floats:
-            part = embedding.map(lambda values: values[start : start + SPOTS_AT_A_TIME])
-            votes = sum(
-                voter.weights @ np.vstack(voter.mixtures.predict(voter.view.of(part)))  # type: ignore[call-overload]
-                for voter in self.voters
-            )
-            return softmax(SHARPNESS * (votes + self.offsets[:, None]), axis=0)
+        def of_rows(span: slice) -> Floats:
+            part, votes = embedding.rows(span), self.offsets[:, None]
+            for view, voters in groupby(self.voters, lambda voter: voter.view):
+                points = np.asfortranarray(view.of(part))
+                for voter in voters:
+                    memberships = voter.mixtures.predict(points)
+                    votes = votes + voter.weights @ memberships.reshape(-1, len(points))
+            return softmax(SHARPNESS * votes, axis=0)
 
-        return np.hstack(list(thread_map(of_rows, range(0, len(embedding.local), SPOTS_AT_A_TIME))))
+        return np.hstack(list(thread_map(of_rows, spans(len(embedding.local), SPOTS_AT_A_TIME))))
 
 
 def best_candidates(batches: Sequence[Batch], count: int) -> list[tuple[Batch, Floats]]:
-    """Each batch, with the map from its clusters to the domains of its starts that are kept."""
+    """Each batch's starts that are kept, with the map from their clusters to their domains."""
     batches = [batch for batch in batches if count in batch.merged]
     qualities = np.concatenate([batch.qualities[count] for batch in batches])
     bar = np.quantile(qualities, 1 - KEPT_SHARE, method="lower")
     kept = []
     for batch in batches:
-        origins = batch.merged[count].origins.astype(np.float32)
-        starts = np.eye(len(origins), dtype=np.float32)[batch.qualities[count] >= bar]
-        if len(starts):
-            kept.append(
-                (batch, np.einsum("cs,sdk->cdsk", starts, origins).reshape(len(starts) * count, -1))
-            )
+        if len(starts := np.flatnonzero(batch.qualities[count] >= bar)):
+            merge = block_diag(*batch.merged[count].origins[starts]).astype(np.float32)
+            mixtures, memberships = batch.mixtures.pick(starts), batch.memberships[starts]
+            kept.append((replace(batch, mixtures=mixtures, memberships=memberships), merge))
     return kept
 
 

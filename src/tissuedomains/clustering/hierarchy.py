@@ -1,12 +1,14 @@
 """Coarser and finer domains that nest in the ones found."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, islice, pairwise
 
 import numpy as np
 
 from tissuedomains.clustering.kmeans import kmeans, one_hot
 from tissuedomains.clustering.merging import merge_path, summarise, whiten
-from tissuedomains.clustering.mixture import fit_mixtures
+from tissuedomains.clustering.mixture import Mixtures, fit_mixtures
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.spatial.graph import Graph
 from tissuedomains.spatial.sampling import spread_sample
@@ -18,7 +20,7 @@ SPLIT_STARTS = 8
 @dataclass(frozen=True)
 class Domains:
     labels: Ints
-    """Codes from 0, each of them used."""
+    """Codes from 0. One section of several may lack some."""
     probabilities: Floats
     """Domains × spots."""
 
@@ -30,9 +32,22 @@ class Domains:
     def members(self) -> Floats:
         return one_hot(self.labels, self.count)
 
+    def rows(self, rows: Ints | slice) -> "Domains":
+        return Domains(self.labels[rows], self.probabilities[:, rows])
+
+    def parts(self, sizes: Iterable[int]) -> list["Domains"]:
+        return [self.rows(slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
+
     def regroup(self, groups: Ints) -> "Domains":
         """Give domain i the code `groups[i]`."""
         return Domains(groups[self.labels], one_hot(groups, groups.max() + 1) @ self.probabilities)
+
+
+def joined_domains(parts: Sequence[Domains]) -> Domains:
+    if len(parts) == 1:
+        return parts[0]
+    labels = np.concatenate([part.labels for part in parts])
+    return Domains(labels, np.hstack([part.probabilities for part in parts]))
 
 
 def without_empty(labels: Ints, probabilities: Floats) -> Domains:
@@ -40,52 +55,53 @@ def without_empty(labels: Ints, probabilities: Floats) -> Domains:
     return Domains(codes, probabilities[used])
 
 
-def coarsen(domains: Domains, count: int, points: Floats, graph: Graph) -> Domains:
-    path = merge_path(summarise(domains.members[None], whiten(points), graph), count)
-    *_, merged = path
-    return domains.regroup(merged.origins[0].argmax(axis=0))
+def coarsenings(domains: Domains, points: Floats, graph: Graph) -> Iterator[Ints]:
+    """Yield the group of each domain, for one group fewer each time."""
+    path = merge_path(summarise(domains.members[None], whiten(points), graph))
+    return (merged.origins[0].argmax(axis=0) for merged in islice(path, 1, None))
 
 
-def refine(domains: Domains, count: int, points: Floats) -> Domains:
-    """Split domains, always the one that gains most, until there are `count` or none can be."""
-    halvings = [_halving(points[domains.labels == code]) for code in range(domains.count)]
-    while domains.count < count:
-        code = max(range(domains.count), key=lambda one: halvings[one][0])
-        if halvings[code][0] <= 0:
-            break
-        domains = _apply(domains, code, halvings[code][1])
-        halvings[code] = _halving(points[domains.labels == code])
-        halvings.append(_halving(points[domains.labels == domains.count - 1]))
-    return domains
+@dataclass(frozen=True)
+class Split:
+    """A rule that divides one domain in two. The second half gets the next code."""
+
+    code: int
+    centre: Floats
+    halves: Mixtures
+    gain: float
+    """The fall in the sum of squares."""
+
+    def apply(self, domains: Domains, points: Floats) -> Domains:
+        inside = np.flatnonzero(domains.labels == self.code)
+        share = np.full(len(points), 0.5, np.float32)
+        if len(inside):
+            share[inside] = self.halves.predict(points[inside] - self.centre)[0, 1]
+        own = domains.probabilities[self.code]
+        probabilities = np.vstack([domains.probabilities, own * share])
+        probabilities[self.code] *= 1 - share
+        return Domains(np.where(share > 0.5, domains.count, domains.labels), probabilities)
 
 
-def split(domains: Domains, code: int, points: Floats) -> Domains:
-    gain, second_half = _halving(points[domains.labels == code])
-    return _apply(domains, code, second_half) if gain > 0 else domains
+def refinements(domains: Domains, points: Floats) -> Iterator[tuple[Split, Domains]]:
+    """Split domains, always the one that gains most, for as long as any can be."""
+    splits = {code: fit_split(domains, code, points) for code in range(domains.count)}
+    while (best := max(splits.values(), key=lambda split: split.gain)).gain > 0:
+        domains = best.apply(domains, points)
+        yield best, domains
+        splits |= {code: fit_split(domains, code, points) for code in (best.code, len(splits))}
 
 
-def _halving(points: Floats) -> tuple[float, Floats]:
-    """The fall in the sum of squares from a split, and each spot's odds of the second half."""
-    points = points - points.mean(axis=0)
-    sample = points[spread_sample(points[:, 0], SPLIT_SAMPLE)]
+def fit_split(domains: Domains, code: int, points: Floats) -> Split:
+    inside = np.flatnonzero(domains.labels == code)
+    sample = points[inside[spread_sample(points[inside, 0], SPLIT_SAMPLE)]]
+    centre = sample.mean(axis=0)
+    sample -= centre
     # A fixed stream makes a result's splits the same whenever they are asked for, so they nest.
     rng = np.random.default_rng(len(sample))
     starts, inertia = kmeans(sample, 2, n_starts=SPLIT_STARTS, n_steps=20, rng=rng)
-    fit = fit_mixtures(sample, starts[[inertia.argmin()]], max_steps=10, shrinkage=0.5)
-    second = fit.mixtures.predict(points)[0, 1]
-    moved = second > 0.5
+    halves = fit_mixtures(sample, starts[[inertia.argmin()]], max_steps=10, shrinkage=0.5).mixtures
+    moved = halves.predict(sample)[0, 1] > 0.5
     if moved.all() or not moved.any():
-        return 0.0, second
-    gap = points[moved].mean(axis=0) - points[~moved].mean(axis=0)
-    return float(gap @ gap * moved.sum() * (1 - moved.mean())), second
-
-
-def _apply(domains: Domains, code: int, second_half: Floats) -> Domains:
-    inside = domains.labels == code
-    labels = domains.labels.copy()
-    labels[inside] = np.where(second_half > 0.5, domains.count, code)
-    share = np.full(len(labels), 0.5, np.float32)
-    share[inside] = second_half
-    probabilities = np.vstack([domains.probabilities, domains.probabilities[code] * share])
-    probabilities[code] *= 1 - share
-    return Domains(labels, probabilities)
+        return Split(code, centre, halves, 0.0)
+    gap = sample[moved].mean(axis=0) - sample[~moved].mean(axis=0)
+    return Split(code, centre, halves, float(gap @ gap * len(inside) * moved.var()))

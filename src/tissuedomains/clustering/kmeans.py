@@ -33,6 +33,13 @@ def kmeans(
     return members / members.sum(axis=1, keepdims=True), inertia
 
 
+def kmeans_centres(points: Floats, n_clusters: int, rng: np.random.Generator) -> Floats:
+    """The centres of one start, without those that won no point."""
+    members = kmeans(points, n_clusters, n_starts=1, n_steps=10, rng=rng)[0][0]
+    members = members[members.any(axis=1)]
+    return members @ points / members.sum(axis=1, keepdims=True)
+
+
 def _seed_centres(
     points: Floats, n_clusters: int, n_starts: int, rng: np.random.Generator
 ) -> Floats:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tissuedomains.clustering.kmeans import kmeans
-from tissuedomains.core.arrays import Floats
+from tissuedomains.core.arrays import Floats, Ints
 
 # Smaller log-odds would only produce denormal numbers, which are slow.
 LOWEST_LOG_ODDS = -40.0
@@ -23,8 +23,8 @@ class Mixtures:
     means: Floats
     covariances: Floats
 
-    def pick(self, start: int) -> "Mixtures":
-        return Mixtures(self.weights[[start]], self.means[[start]], self.covariances[[start]])
+    def pick(self, starts: Ints) -> "Mixtures":
+        return Mixtures(self.weights[starts], self.means[starts], self.covariances[starts])
 
     def predict(self, points: Floats) -> Floats:
         """Posterior memberships."""
@@ -77,7 +77,7 @@ def best_mixture(
     )
     starts = kmeans(axes * np.sqrt(sizes), n_clusters, n_starts=n_starts, n_steps=10, rng=rng)[0]
     fit = fit_mixtures(points, starts, max_steps=200, tolerance=1e-5)
-    return fit.mixtures.pick(int(fit.log_likelihoods.argmax()))
+    return fit.mixtures.pick(np.array([fit.log_likelihoods.argmax()]))
 
 
 def second_moment(points: Floats) -> Floats:

@@ -1,21 +1,33 @@
 """Numbering domains in the tissue's order."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from tissuedomains.clustering.hierarchy import Domains
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.spatial.graph import Graph
 
 
-def tissue_order(members: Floats, coordinates: Floats, graph: Graph) -> Ints:
+def overlaid(sections: Sequence[Floats]) -> Floats:
+    """Every section's x and y, moved to one centre and scaled to one size."""
+    centred = [own[:, :2] - own[:, :2].mean(axis=0) for own in sections]
+    return np.vstack([own / max(np.sqrt(own.var(axis=0).sum()), 1e-30) for own in centred])
+
+
+def in_tissue_order(domains: Domains, places: Floats, graph: Graph) -> Domains:
+    return domains.regroup(np.argsort(tissue_order(domains.members, places, graph)))
+
+
+def tissue_order(members: Floats, places: Floats, graph: Graph) -> Ints:
     """An order in which domains that touch are close, from the top, the left or the centre.
 
     It is the Fiedler vector of the graph of borders, which follows curved layers too.
+    `places` are `overlaid` coordinates.
     """
     if len(members) == 1:
         return np.zeros(1, int)
     sizes = members.sum(axis=1, dtype=float)
-    places = coordinates[:, :2] - coordinates[:, :2].mean(axis=0)
-    places /= max(np.sqrt(places.var(axis=0).sum()), 1e-30)
     landmarks = members @ np.column_stack([places, np.hypot(*places.T)]) / sizes[:, None]
     borders = (members @ (graph.adjacency @ members.T)).astype(float)
     np.fill_diagonal(borders, 0)

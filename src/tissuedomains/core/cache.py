@@ -4,21 +4,19 @@ import hashlib
 import os
 import tempfile
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tissuedomains.core.arrays import Arrays
 from tissuedomains.core.version import __version__
 
 MOST_BYTES = 5 * 2**30
 SUFFIX = ".tissuedomains.npz"
-
-Arrays = Mapping[str, NDArray[Any]]
 
 
 def digest(*parts: Any) -> str:

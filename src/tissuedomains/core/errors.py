@@ -30,3 +30,15 @@ def examples(values: Iterable[object], limit: int = 3) -> str:
     """Quote the first few values for a message."""
     shown = [repr(str(value)) for value in islice(values, limit + 1)]
     return ", ".join(shown[:limit]) + (", …" if len(shown) > limit else "")
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Report a failed import as an optional extra that is not installed."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{purpose} needs {error.name}. In a clone of tissuedomains, install it with: "
+            f"pip install '.[{extra}]'"
+        ) from error

@@ -14,7 +14,11 @@ FLUORESCENCE = "fluorescence"
 SIMULATED = "simulated"
 TILED = "tiled"
 """`uns`: the spots were laid on the image, so they need no check against it."""
+IN_MICRONS = "spatial_in_microns"
+"""`uns`: the platform gives the coordinates in microns."""
 TRUE_DOMAIN = "true_domain"
+OF_ONE_SECTION = ("image", "microns_per_unit")
+"""Entries of a result's record that differ between the sections of a cohort."""
 
 IMAGES = "images"
 SCALE_FACTORS = "scalefactors"
@@ -45,8 +49,22 @@ class ResultKeys:
     label: str = "domain"
 
     def __post_init__(self) -> None:
-        if not self.label or "/" in self.label or self.label in (SPATIAL, SIMULATED, TILED):
+        if (
+            not self.label
+            or "/" in self.label
+            or self.label in (SPATIAL, SIMULATED, TILED, IN_MICRONS)
+        ):
             raise InputError(f"{self.label!r} cannot name a result. Choose another key.")
+
+    @property
+    def columns(self) -> list[str]:
+        """All that a result may have in `obs`, apart from its annotation."""
+        return [self.label, self.confidence, self.left_out, self.border_distance]
+
+    @property
+    def matrices(self) -> list[str]:
+        own = [self.rgb, self.features, self.colour, self.factors, self.protein]
+        return [self.probabilities, self.embedding, *own]
 
     @property
     def confidence(self) -> str:

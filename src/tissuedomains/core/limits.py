@@ -1,6 +1,7 @@
 """Sizes above what any platform gives. A file that declares more is refused before it is read."""
 
 from tissuedomains.core.errors import InputError
+from tissuedomains.core.memory import BYTES_PER_STORED_VALUE, check_memory
 
 LIMITS = {
     "spots": 50_000_000,
@@ -18,3 +19,9 @@ def check_size(source: object, what: str, size: int) -> None:
             f"{source} declares {size:,} {what}, and the limit is {LIMITS[what]:,}. "
             "Check that the file is intact, or crop or tile it."
         )
+
+
+def check_matrix(source: object, n_spots: int, n_features: int, n_values: int) -> None:
+    for what, size in (("spots", n_spots), ("features", n_features), ("stored values", n_values)):
+        check_size(source, what, size)
+    check_memory(source, BYTES_PER_STORED_VALUE * n_values)

@@ -17,9 +17,9 @@ class Progress:
         self._stage = ""
 
     @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        self._stage = name
-        self.show(name, 0, None)
+    def stage(self, name: str, detail: str = "") -> Iterator[None]:
+        self._stage = name + detail
+        self.show(self._stage, 0, None)
         start = time.perf_counter()
         yield
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start

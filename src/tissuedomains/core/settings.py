@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, NewType, get_args, get_origin
 
 from tissuedomains.core.errors import InputError
 
@@ -21,14 +21,16 @@ Orientation = Literal[
     "turn-right",
     "transverse",
 ]
+Column = NewType("Column", str)
 MAX_DOMAINS = 100
 
 MAIN, IMAGE, WEIGHTS, METHOD, TRAINING = "Options", "Image", "Weights", "Method", "Autoencoders"
 STAINS, NETWORKS, REGIONS = "Image features", "Pretrained networks", "Regions"
-EXCLUSION = "Spots to leave out"
+EXCLUSION, COHORT = "Spots to leave out", "Several sections"
 GROUPS = {
-    "run": (MAIN, EXCLUSION, IMAGE, STAINS, NETWORKS, WEIGHTS, METHOD, TRAINING),
-    "morphology": (MAIN, EXCLUSION, IMAGE, NETWORKS, REGIONS),
+    "run": (MAIN, COHORT, EXCLUSION, IMAGE, STAINS, NETWORKS, WEIGHTS, METHOD, TRAINING),
+    "morphology": (MAIN, COHORT, EXCLUSION, IMAGE, NETWORKS, REGIONS),
+    "predict": (MAIN, COHORT, EXCLUSION, IMAGE),
 }
 
 
@@ -50,6 +52,24 @@ class Settings:
     seed: int = _setting(0, MAIN, "Seed of every random draw.", 0, 2**32 - 1)
     device: Literal["auto", "cpu", "cuda", "mps"] = _setting("auto", MAIN, "Where networks run.")
     assay: Assay = _setting("auto", MAIN, "What the input's matrix measures.")
+    threads: int | None = _setting(None, MAIN, "Threads to use, instead of those allowed.", 1, 1024)
+
+    sample_key: Column | None = _setting(
+        None, COHORT, "The column of obs that tells an input's samples apart, or none."
+    )
+    batch: Column = _setting(
+        Column("sample"), COHORT, "Correct each value of this column, or none."
+    )
+    condition: Column | None = _setting(
+        None, COHORT, "The column whose values are compared, if it is not called condition."
+    )
+    control: Column | None = _setting(
+        None, COHORT, "The condition to compare with, instead of the first sample's."
+    )
+    donor: Column | None = _setting(
+        None, COHORT, "The column that names the replicates, if it is not called donor."
+    )
+    covariates: tuple[str, ...] = _setting((), COHORT, "Columns to adjust the tests for.")
 
     min_counts: int = _setting(0, EXCLUSION, "Those with fewer counts.", 0)
     max_mito: float | None = _setting(
@@ -208,6 +228,25 @@ def resolve(
     """A preset of `run` or `morphology` with the user's changes, checked."""
     if preset not in PRESETS[task]:
         raise InputError(f"There is no preset {preset!r}. Choose {' or '.join(PRESETS[task])}.")
+    return _changed(task, replace(PRESETS[task][preset], n_domains=domain_count(count)), changes)
+
+
+def transferable(settings: Settings) -> dict[str, Any]:
+    """What a model keeps: the method, and nothing about one section's files or the study."""
+    local = {name for name in FIELDS if FIELDS[name].metadata.get("group") in (IMAGE, COHORT)}
+    local = local - {"channels", "batch"} | {"exclude_spots", "exclude_genes", "device"}
+    kept = {name: value for name, value in recorded("run", settings).items() if name not in local}
+    return kept | {"batch": "none" if settings.batch == "none" else "sample"}
+
+
+def resolve_prediction(stored: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
+    """A model's `transferable` settings with the user's changes, checked."""
+    own = {name: stored[name] for name in OPTIONS["run"] if name in stored}
+    base = resolve("run", stored["preset"], stored["n_domains"], own)
+    return _changed("predict", base, changes)
+
+
+def _changed(task: str, base: Settings, changes: Mapping[str, Any]) -> Settings:
     known = [*OPTIONS[task], "use_image", "cache"]
     for name in changes.keys() - known:
         hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, 1))
@@ -215,7 +254,7 @@ def resolve(
     checked = {name: _checked(name, value) for name, value in changes.items() if value is not None}
     if "model" in checked:
         checked.setdefault("image_features", "network")
-    settings = replace(PRESETS[task][preset], n_domains=domain_count(count), **checked)
+    settings = replace(base, **checked)
     if settings.patch_size % 4:
         raise InputError(f"patch_size must be a multiple of 4, not {settings.patch_size}.")
     if not settings.model:
@@ -241,7 +280,7 @@ def spread(name: str, value: Any, n_sections: int) -> list[Any]:
 def recorded(task: str, settings: Settings) -> dict[str, Any]:
     """The settings that a task's result depends on."""
     names = ("preset", "n_domains", "use_image", *OPTIONS[task])
-    return {name: getattr(settings, name) for name in names}
+    return {name: getattr(settings, name) for name in names if name != "threads"}
 
 
 def domain_count(value: int | str | None) -> int | None:
@@ -269,6 +308,8 @@ def _checked(name: str, value: Any) -> Any:
         return bool(value)
     if name == "cache" or annotation == str | None:
         return os.fspath(value)
+    if Column in (annotation, *get_args(annotation)):
+        return "none" if value is False else str(value).strip()
     if name == "model":
         return tuple(map(os.fspath, [value] if isinstance(value, str | os.PathLike) else value))
     if allowed := choices(annotation):

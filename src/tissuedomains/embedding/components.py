@@ -1,18 +1,22 @@
 """Principal components of dense or sparse features."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
-from tissuedomains.core.arrays import Floats, Matrix
-from tissuedomains.core.parallel import thread_map
+from tissuedomains.core.arrays import Floats, Ints, Matrix
+from tissuedomains.core.parallel import spans, thread_map
+from tissuedomains.embedding.scaling import dense
 
 # Up to this many spots or features, an exact eigendecomposition is the faster way.
 EXACT_SIZE = 700
 OVERSAMPLING = 16
 PASSES = 4
+
+Block = tuple[Matrix, Floats]
+"""Some rows, and the mean of their group."""
 
 
 @dataclass(frozen=True)
@@ -22,54 +26,74 @@ class Projection:
     """Features × components."""
 
     def transform(self, values: Matrix) -> Floats:
-        return values @ self.loadings - self.mean @ self.loadings
+        scores = values @ self.loadings
+        scores -= self.mean @ self.loadings
+        return scores
+
+    def leading(self, count: int | None) -> "Projection":
+        return Projection(self.mean, self.loadings[:, :count])
 
     def then(self, rotation: Floats) -> "Projection":
         return Projection(self.mean, self.loadings @ rotation)
 
 
-def principal_components(values: Matrix, n_components: int, rng: np.random.Generator) -> Projection:
-    """The leading components, without making a large sparse matrix dense."""
+def principal_components(
+    values: Matrix, n_components: int, rng: np.random.Generator, groups: Ints | None = None
+) -> Projection:
+    """The leading components, without making a large sparse matrix dense.
+
+    With `groups`, they are those of the variation within the groups.
+    """
     n_spots, n_features = values.shape
     mean = np.asarray(values.mean(axis=0), np.float32)
     n_components = min(n_components, n_spots - 1, n_features)
+    blocks = _centred_blocks(values, groups)
     if n_features <= EXACT_SIZE:
-        return Projection(mean, leading_axes(covariance(values), n_components)[1])
+        return Projection(mean, leading_axes(_scatter(blocks), n_components)[1])
     if n_spots <= EXACT_SIZE:
-        centred = (values.toarray() if sparse.issparse(values) else values) - mean
+        centred = np.vstack([dense(block) - centre for block, centre in blocks])
         loadings = centred.T @ leading_axes(centred @ centred.T, n_components)[1]
         return Projection(mean, loadings / np.maximum(np.linalg.norm(loadings, axis=0), 1e-20))
-    subspace = Projection(mean, _leading_subspace(values, mean, n_components + OVERSAMPLING, rng))
-    return subspace.then(leading_axes(covariance(subspace.transform(values)), n_components)[1])
+    basis = _leading_subspace(blocks, n_components + OVERSAMPLING, rng)
+    scores = thread_map(lambda one: (one[0] @ basis, one[1] @ basis), blocks)
+    return Projection(mean, basis @ leading_axes(_scatter(list(scores)), n_components)[1])
 
 
-def _leading_subspace(values: Matrix, mean: Floats, width: int, rng: np.random.Generator) -> Floats:
+def _leading_subspace(blocks: Sequence[Block], width: int, rng: np.random.Generator) -> Floats:
     """Randomised subspace iteration."""
-    blocks = _row_blocks(values)
-    basis = rng.standard_normal((values.shape[1], width), np.float32)
+    basis = rng.standard_normal((len(blocks[0][1]), width), np.float32)
     for _ in range(PASSES):
-        # Centred scores sum to zero, so the features need no centring on the way back.
-        image = sum(thread_map(partial(_there_and_back, Projection(mean, basis)), blocks))
-        basis = np.linalg.qr(image)[0]
+        basis = np.linalg.qr(sum(thread_map(partial(_there_and_back, basis), blocks)))[0]
     return basis
 
 
-def _there_and_back(projection: Projection, block: Matrix) -> Floats:
-    return block.T @ projection.transform(block)
+def _there_and_back(basis: Floats, block: Block) -> Floats:
+    # Centred scores sum to zero, so the features need no centring on the way back.
+    values, centre = block
+    return values.T @ Projection(centre, basis).transform(values)
 
 
-def _row_blocks(values: Matrix) -> list[Matrix]:
-    height = min(-(-values.shape[0] // 4), 16384)
-    return [values[start : start + height] for start in range(0, values.shape[0], height)]
+def _centred_blocks(values: Matrix, groups: Ints | None) -> list[Block]:
+    height = min(-(-values.shape[0] // 4), 8192)
+    parts = [values] if groups is None else (values[groups == group] for group in np.unique(groups))
+    return [
+        (part[span], centre)
+        for part in parts
+        for centre in [np.asarray(part.mean(axis=0), np.float32)]
+        for span in spans(part.shape[0], height)
+    ]
+
+
+def _scatter(blocks: Sequence[Block]) -> Floats:
+    def of_block(block: Block) -> Floats:
+        centred = dense(block[0]) - block[1]
+        return centred.T @ centred
+
+    return sum(thread_map(of_block, blocks), np.zeros((len(blocks[0][1]),) * 2))
 
 
 def covariance(values: Matrix) -> Floats:
-    mean = np.asarray(values.mean(axis=0), np.float32)
-    total = np.zeros((values.shape[1], values.shape[1]))
-    for block in _row_blocks(values):
-        centred = (block.toarray() if sparse.issparse(block) else block) - mean
-        total += centred.T @ centred
-    return total / values.shape[0]
+    return _scatter(_centred_blocks(values, None)) / values.shape[0]
 
 
 def leading_axes(symmetric: Floats, count: int | None = None) -> tuple[Floats, Floats]:
@@ -80,6 +104,7 @@ def leading_axes(symmetric: Floats, count: int | None = None) -> tuple[Floats, F
     return eigenvalues, (vectors * np.sign(peaks)).astype(np.float32)
 
 
-def dense_components(values: Floats, n_components: int) -> Projection:
-    """The leading components of a matrix with few columns."""
-    return Projection(values.mean(axis=0), leading_axes(covariance(values), n_components)[1])
+def informative_rank(scores: Floats) -> int:
+    """How many of the leading components are more than rounding."""
+    variances = scores.var(axis=0)
+    return max(int(np.sum(variances > 1e-8 * variances[0])), 1)

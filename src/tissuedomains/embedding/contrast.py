@@ -14,6 +14,7 @@ from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.components import (
     Projection,
     covariance,
+    informative_rank,
     leading_axes,
     principal_components,
 )
@@ -45,29 +46,30 @@ class ContrastEncoder:
     """Each component's smoothing."""
     keeps_edges: bool
 
-    def transform(self, features: Matrix, graph: Graph) -> Embedding:
-        local = self.projection.transform(features)
+    def transform(self, scores: Floats, graph: Graph, width: int | None = None) -> Embedding:
+        """The leading `width` components, or all."""
+        projection = self.projection if self.keeps_edges else self.projection.leading(width)
+        local = projection.transform(scores)
         smoother = _smoother(graph, local, self.keeps_edges)
-        fine = smooth(smoother, local, np.maximum(self.steps - 1, 0))
-        return Embedding(local, fine, smooth(smoother, fine, self.steps))
+        local, steps = local[:, :width], self.steps[:width]
+        fine = smooth(smoother, local, np.maximum(steps - 1, 0))
+        return Embedding(local, fine, smooth(smoother, fine, steps))
+
+
+def subspace(
+    features: Matrix, settings: Settings, rng: np.random.Generator, batches: Ints | None = None
+) -> Projection:
+    """From features to the scores that the encoder takes."""
+    width = max(SUBSPACE, *settings.components.values(), 0)
+    return principal_components(features, width, rng, batches)
 
 
 def fit_contrast_encoder(
-    features: Matrix,
-    graph: Graph,
-    settings: Settings,
-    *,
-    keeps_edges: bool,
-    rng: np.random.Generator,
+    scores: Floats, graph: Graph, settings: Settings, *, keeps_edges: bool
 ) -> ContrastEncoder:
-    width = max(SUBSPACE, *settings.components.values(), 0)
-    projection = principal_components(features, width, rng)
-    scores = projection.transform(features)
-    rank = max(int(np.sum(scores.var(axis=0) > 1e-8 * scores[:, 0].var())), 1)
-    projection, scores = (
-        projection.then(np.eye(scores.shape[1], rank, dtype=np.float32)),
-        scores[:, :rank],
-    )
+    rank = informative_rank(scores)
+    projection = Projection(scores.mean(axis=0), np.eye(scores.shape[1], rank, dtype=np.float32))
+    scores = projection.transform(scores)
     is_spatial = autocorrelation(graph, scores) > SPATIAL_EVIDENCE * shuffled_spread(graph)
     if keeps_edges:
         is_spatial |= stands_out(graph, scores)

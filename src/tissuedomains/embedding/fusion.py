@@ -1,11 +1,11 @@
 """Several modalities' components, side by side."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tissuedomains.core.arrays import Bools, Floats
+from tissuedomains.core.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -20,44 +20,58 @@ class Embedding:
     def width(self) -> int:
         return self.local.shape[1]
 
+    @property
+    def scales(self) -> tuple[Floats, Floats, Floats]:
+        return self.local, self.fine, self.coarse
+
+    def rows(self, rows: Ints | slice) -> "Embedding":
+        return self.map(lambda values: values[rows])
+
     def map(self, change: Callable[[Floats], Floats]) -> "Embedding":
         return Embedding(change(self.local), change(self.fine), change(self.coarse))
 
     def leading(self, count: int) -> "Embedding":
         return self.map(lambda values: values[:, :count])
 
-    def scaled(self, factor: Floats | float) -> "Embedding":
-        return self.map(lambda values: values * np.asarray(factor, values.dtype))
+    def scaled(self, factor: float) -> "Embedding":
+        return self if factor == 1 else self.map(lambda values: values * np.float32(factor))
 
 
-def fill_missing(embedding: Embedding, present: Bools, predictors: Floats) -> Embedding:
-    """Extend an embedding of the `present` spots to all, by regression on other modalities.
-
-    A constant in the gaps would itself become a domain.
-    """
-    design = np.column_stack([predictors, np.ones(len(present), np.float32)])
-    solver = np.linalg.pinv(design[present], rcond=1e-4)
-
-    def filled(values: Floats) -> Floats:
-        result = design @ (solver @ values)
-        result[present] = values
-        return result
-
-    return embedding.map(filled)
+def stacked(embeddings: Sequence[Embedding]) -> Embedding:
+    """The rows of several, one after another."""
+    if len(embeddings) == 1:
+        return embeddings[0]
+    return Embedding(*map(np.vstack, zip(*(one.scales for one in embeddings), strict=True)))
 
 
-def fuse(embeddings: Mapping[str, Embedding]) -> tuple[Embedding, list[str]]:
-    """Interleave the columns, so that any leading share has that share of each modality.
+def fit_filler(embedding: Embedding, present: Bools, predictors: Floats) -> Embedding:
+    """The regression of each scale of the `present` spots on other modalities."""
+    solver = np.linalg.pinv(_with_constant(predictors[present]), rcond=1e-4)
+    return embedding.map(lambda values: solver @ values)
 
-    Also returns each column's modality.
-    """
-    parts = embeddings.values()
-    ranks = np.concatenate([np.arange(part.width) / part.width for part in parts])
-    order = np.argsort(ranks, kind="stable")
-    owners = [name for name, part in embeddings.items() for _ in range(part.width)]
-    joined = Embedding(
-        np.hstack([part.local for part in parts]),
-        np.hstack([part.fine for part in parts]),
-        np.hstack([part.coarse for part in parts]),
-    )
-    return joined.map(lambda values: values[:, order]), [owners[column] for column in order]
+
+def fill_missing(
+    embedding: Embedding | None, present: Bools, predictors: Floats, filler: Embedding
+) -> Embedding:
+    """Extend an embedding to all spots. A constant in the gaps would itself become a domain."""
+    filled = filler.map(_with_constant(predictors).dot)
+    for whole, part in zip(filled.scales, embedding.scales, strict=True) if embedding else ():
+        whole[present] = part
+    return filled
+
+
+def _with_constant(predictors: Floats) -> Floats:
+    return np.column_stack([predictors, np.ones(len(predictors), np.float32)])
+
+
+def interleaving(widths: Sequence[int]) -> Ints:
+    """An order of joined columns in which any leading share has that share of each modality."""
+    return np.argsort(np.concatenate([np.arange(width) / width for width in widths]), kind="stable")
+
+
+def fuse(parts: Sequence[Embedding]) -> Embedding:
+    if len(parts) == 1:
+        return parts[0]
+    order = interleaving([part.width for part in parts])
+    scales = zip(*(part.scales for part in parts), strict=True)
+    return Embedding(*(np.hstack(one).take(order, axis=1) for one in scales))

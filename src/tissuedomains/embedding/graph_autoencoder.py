@@ -5,7 +5,6 @@ linear, so neither the loss nor the principal components need the spots × featu
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -16,24 +15,13 @@ from torch.nn import functional
 from tissuedomains.core.arrays import Floats, Matrix
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
-from tissuedomains.embedding.components import Projection, covariance, leading_axes
+from tissuedomains.embedding.components import covariance, leading_axes
 from tissuedomains.embedding.sparse_product import SparseOperator
 from tissuedomains.embedding.training import choose_device, minimise, uniform
 from tissuedomains.spatial.graph import Graph
 
 # Past this margin a pair's loss is below 1e-13, and its gradient would turn denormal and slow.
 SETTLED_MARGIN = 30.0
-
-
-@dataclass(frozen=True)
-class GraphAutoencoder:
-    components: Projection
-    """From `L L X` to the principal components of the reconstruction `H`."""
-
-    def transform(self, features: Matrix, graph: Graph) -> Floats:
-        convolution = graph.convolution()
-        scores = convolution @ (convolution @ (features @ self.components.loadings))
-        return scores - self.components.mean @ self.components.loadings
 
 
 class Objective:
@@ -103,8 +91,11 @@ def fit_graph_autoencoder(
     width: int,
     rng: np.random.Generator,
     progress: Progress,
-) -> GraphAutoencoder:
-    """Train on `features`, which must be dense if there are several channels."""
+) -> Floats:
+    """Train on `features`, which must be dense if there are several channels.
+
+    Returns the loadings that take `L L X` to the principal components of `H`.
+    """
     device = choose_device(settings.device)
     objective = Objective(features, graph, settings, device)
     n_spots, n_columns = features.shape
@@ -121,13 +112,9 @@ def fit_graph_autoencoder(
     return from_weights(features, graph, linalg.block_diag(*encoder), linalg.block_diag(*decoder))
 
 
-def from_weights(
-    features: Matrix, graph: Graph, encoder: Floats, decoder: Floats
-) -> GraphAutoencoder:
+def from_weights(features: Matrix, graph: Graph, encoder: Floats, decoder: Floats) -> Floats:
     convolution = graph.convolution()
     # With W2ᵀ = Q R, the rows of H are those of L L X W1 Rᵀ in the orthonormal basis Q.
     loadings = encoder @ np.linalg.qr(decoder.T).R.T
     reconstruction = convolution @ (convolution @ (features @ loadings))
-    spot_weights = convolution @ convolution.mean(axis=0)
-    components = Projection(features.T @ spot_weights, loadings)
-    return GraphAutoencoder(components.then(leading_axes(covariance(reconstruction))[1]))
+    return loadings @ leading_axes(covariance(reconstruction))[1]

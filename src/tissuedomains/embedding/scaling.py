@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from tissuedomains.core.arrays import Floats, Matrix, Sparse
+from tissuedomains.core.arrays import Arrays, Floats, Matrix, Sparse
 
 
 def with_data(matrix: Sparse, data: Floats) -> Sparse:
@@ -12,44 +12,58 @@ def with_data(matrix: Sparse, data: Floats) -> Sparse:
     return sparse.csr_array(parts, shape=matrix.shape)
 
 
-def to_median_depth(counts: Sparse) -> Sparse:
-    depths = np.maximum(counts.sum(axis=1, dtype=np.float64), 1e-30)
-    factors = (np.median(depths) / depths).astype(np.float32)
-    return with_data(counts, counts.data * np.repeat(factors, np.diff(counts.indptr)))
+def scale_rows(matrix: Sparse, factors: Floats) -> Sparse:
+    each = np.repeat(factors.astype(np.float32), np.diff(matrix.indptr))
+    return with_data(matrix, np.multiply(each, matrix.data, out=each))
 
 
 def log_per_ten_thousand(counts: Sparse) -> Sparse:
-    factors = 1e4 / np.maximum(counts.sum(axis=1), 1e-30)
-    return with_data(counts, np.log1p(counts.data * np.repeat(factors, np.diff(counts.indptr))))
+    logged = scale_rows(counts, 1e4 / np.maximum(counts.sum(axis=1), 1e-30))
+    np.log1p(logged.data, out=logged.data)
+    return logged
 
 
 def column_moments(matrix: Sparse) -> tuple[Floats, Floats]:
     """Each column's mean and sample variance."""
     n_rows = matrix.shape[0]
-    precise = matrix.astype(np.float64)
+    precise = sparse.csr_array(
+        (matrix.data.astype(float), matrix.indices, matrix.indptr), matrix.shape
+    )
     means = precise.sum(axis=0) / n_rows
     precise.data **= 2
     return means, np.maximum(precise.sum(axis=0) - n_rows * means**2, 0) / max(n_rows - 1, 1)
 
 
-def scale_columns(matrix: Sparse, *, power: float, clip: float, above_mean: bool) -> Sparse:
-    """Cap at `clip` standard deviations, and divide by a power of one, without centring."""
+def fit_column_scales(matrix: Sparse, *, power: float, clip: float, above_mean: bool) -> Arrays:
+    """A cap at `clip` standard deviations, and a power of one to divide by."""
     means, variances = column_moments(matrix)
     spreads = np.sqrt(variances)
-    caps = (clip * spreads + above_mean * means).astype(np.float32)
-    divisors = np.where(spreads > 1e-6, spreads**power, np.inf).astype(np.float32)
-    return with_data(
-        matrix, np.minimum(matrix.data, caps[matrix.indices]) / divisors[matrix.indices]
-    )
+    return {
+        "caps": (clip * spreads + above_mean * means).astype(np.float32),
+        "divisors": np.where(spreads > 1e-6, spreads**power, np.inf).astype(np.float32),
+    }
+
+
+def scale_columns(matrix: Sparse, scales: Arrays) -> Sparse:
+    capped = np.minimum(matrix.data, scales["caps"].take(matrix.indices))
+    return with_data(matrix, capped / scales["divisors"].take(matrix.indices))
 
 
 def dense(matrix: Matrix) -> Floats:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, np.float32)
 
 
-def standardise(values: Floats) -> Floats:
-    """Centre and scale the columns. A constant column becomes zero."""
-    centred = values - values.mean(axis=0, dtype=np.float64)
-    spreads = centred.std(axis=0)
+def fit_standard(values: Floats) -> Arrays:
+    """A constant column will become zero."""
+    spreads = values.std(axis=0, dtype=np.float64)
     varies = spreads > 1e-6 * np.abs(values).max(axis=0)
-    return (centred / np.where(varies, spreads, np.inf)).astype(np.float32)
+    return {
+        "means": values.mean(axis=0, dtype=np.float64),
+        "spreads": np.where(varies, spreads, np.inf),
+    }
+
+
+def standardise(values: Floats, fitted: Arrays | None = None) -> Floats:
+    """Centre and scale the columns, by their own statistics unless others are given."""
+    fitted = fitted or fit_standard(values)
+    return ((values - fitted["means"]) / fitted["spreads"]).astype(np.float32)

@@ -1,28 +1,39 @@
 """Splitting an AnnData's matrix into assays, and the preprocessing of each."""
 
-from collections.abc import Callable
+from itertools import chain
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from tissuedomains.core import keys
-from tissuedomains.core.arrays import Matrix, Sparse
+from tissuedomains.core.arrays import Arrays, Floats, Ints, Matrix, Sparse
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
 from tissuedomains.modalities import chromatin, metabolite, precomputed, protein, rna
 from tissuedomains.modalities.counts import find_counts, stored_matrices
-from tissuedomains.modalities.modality import Measurement
+from tissuedomains.modalities.modality import Measurement, measurement_of
+from tissuedomains.readers.controls import TYPE_COLUMNS, is_control
 from tissuedomains.readers.tables import find_column
-from tissuedomains.spatial.graph import Graph
 
-FEATURES: dict[str, Callable[[Measurement, Graph, Settings], Matrix]] = {
-    "rna": rna.features,
-    "protein": protein.features,
-    "chromatin": chromatin.features,
-    "metabolite": metabolite.features,
-    "precomputed": precomputed.features,
+
+class Assay(Protocol):
+    """An assay's module. `merit` ranks the features, for an assay that keeps only some."""
+
+    def fit(
+        self, values: Sparse, names: pd.Index, merit: Floats, settings: Settings, /
+    ) -> Arrays: ...
+
+    def transform(self, values: Sparse, fitted: Arrays, settings: Settings, /) -> Matrix: ...
+
+
+ASSAYS: dict[str, Assay] = {
+    "rna": rna,
+    "protein": protein,
+    "chromatin": chromatin,
+    "metabolite": metabolite,
+    "precomputed": precomputed,
 }
 OTHER_NAMES = {
     "rna": ("gene", "genes", "gex", "gene expression"),
@@ -41,7 +52,6 @@ NAME_PATTERNS = {
     "chromatin": r"(?i)[\w.]+[:_-]\d{3,}[_-]\d{3,}",
     "metabolite": r"(?i)(?:m/?z[ _.-]?|X)?\d{2,4}\.\d{2,}",
 }
-CONTROL_TYPES = r"control|codeword|blank|unassigned"
 SYMBOL_COLUMNS = (
     "gene_symbols",
     "gene_symbol",
@@ -54,7 +64,7 @@ SYMBOL_COLUMNS = (
 
 def assay_named(name: str) -> str | None:
     name = name.strip().lower()
-    known = (assay for assay in FEATURES if name == assay or name in OTHER_NAMES.get(assay, ()))
+    known = (assay for assay in ASSAYS if name == assay or name in OTHER_NAMES.get(assay, ()))
     return next(known, None)
 
 
@@ -65,43 +75,44 @@ def assay_by_feature_names(names: pd.Index) -> str | None:
 
 def measurements_in(adata: AnnData, assay: str, progress: Progress) -> dict[str, Measurement]:
     """The assays that have any counts. `assay` is what the whole matrix holds, or `auto`."""
-    stored = next(stored_matrices(adata), None) if adata.n_vars else None
-    if stored is None:
+    places = stored_matrices(adata)
+    if not adata.n_vars or (first := next(places, None)) is None:
         return {}
-    _, values, features = stored
+    values, features, found = first.values, first.features, None
     whole = assay if assay != "auto" else assay_by_feature_names(features.index.astype(str))
     if whole not in ("metabolite", "precomputed"):
-        found = find_counts(adata, progress)
+        found = find_counts(chain([first], places), progress)
         values, features = found or (values, features)
-    if whole != "precomputed" and values.nnz and values.data.min() < 0:
+    if whole != "precomputed" and found is None and first.is_signed:
         raise InputError(
             "The matrix has negative values, so it is scaled and holds no counts. Put raw counts "
             "in X or layers['counts'], or use it as it is with --assay precomputed."
         )
     assays = _assay_of_each_feature(features, whole or "rna", stated=assay != "auto")
     names = _symbols(features)
+    assays = assays.mask(is_control(features.set_axis(names)) & (whole != "precomputed"))
     found_assays = {
         name: _measurement(name, values, names, np.flatnonzero(assays == name))
-        for name in FEATURES
+        for name in ASSAYS
         if (assays == name).any()
     }
     return {name: one for name, one in found_assays.items() if one.values.nnz}
 
 
 def _assay_of_each_feature(features: pd.DataFrame, usual: str, *, stated: bool) -> pd.Series:
-    types = find_column(features, [keys.FEATURE_TYPES, "feature_type"])
+    types = find_column(features, TYPE_COLUMNS)
     if types is None:
         return pd.Series(usual, features.index)
     types = types.astype(str)
     assays = types.map({kind: assay_named(kind) or usual for kind in types.unique()})
     if stated:
         # A stated assay picks its rows from a mixed matrix, and otherwise renames them all.
-        return (
+        assays = (
             assays.where(assays == usual)
             if (assays == usual).any()
             else assays.map(lambda _: usual)
         )
-    return assays.mask(types.str.contains(CONTROL_TYPES, case=False))
+    return assays
 
 
 def _symbols(features: pd.DataFrame) -> pd.Index:
@@ -109,9 +120,7 @@ def _symbols(features: pd.DataFrame) -> pd.Index:
     return pd.Index(features.index if symbols is None else symbols.to_numpy()).astype(str)
 
 
-def _measurement(assay: str, values: Sparse, names: pd.Index, columns: Matrix) -> Measurement:
+def _measurement(assay: str, values: Sparse, names: pd.Index, columns: Ints) -> Measurement:
     if len(columns) < values.shape[1]:
         values, names = values[:, columns], names[columns]
-    # Zero is a value of an embedding, but a spot without a single count was not measured.
-    present = (np.diff(values.indptr) > 0) | (assay == "precomputed")
-    return Measurement(assay, values if present.all() else values[present], names, present)
+    return measurement_of(assay, values, names)

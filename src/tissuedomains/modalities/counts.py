@@ -1,6 +1,7 @@
 """Finding raw counts in an AnnData, so that nothing is normalised twice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,58 +11,77 @@ from scipy import sparse
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats, Matrix, Sparse
 from tissuedomains.core.errors import InputError
+from tissuedomains.core.parallel import spans, thread_map
 from tissuedomains.core.progress import Progress
 from tissuedomains.embedding.scaling import with_data
 
 # log1p of any real count per million, even in base 2, is below this.
 LARGEST_LOGGED_VALUE = 21.0
+VALUES_AT_A_TIME = 1 << 18
 
 
-def stored_matrices(adata: AnnData) -> Iterator[tuple[str, Sparse, pd.DataFrame]]:
-    """Each place that may hold counts: its name, its values and its features."""
+@dataclass(frozen=True)
+class Stored:
+    """A matrix that may hold counts."""
+
+    place: str
+    values: Sparse
+    """Tidy float32 rows. They may share memory with the AnnData, so they are never written to."""
+    features: pd.DataFrame
+    is_signed: bool
+    is_whole: bool
+
+
+def stored_matrices(adata: AnnData) -> Iterator[Stored]:
     if adata.X is not None:
-        yield "X", as_sparse(adata.X, "X"), adata.var
+        yield stored("X", adata.X, adata.var)
     layers = {name.lower(): name for name in adata.layers if name}
     for name in (layers[usual] for usual in keys.COUNT_LAYERS if usual in layers):
-        yield f"layers[{name!r}]", as_sparse(adata.layers[name], name), adata.var
+        yield stored(f"layers[{name!r}]", adata.layers[name], adata.var)
     if adata.raw is not None:
-        yield "raw", as_sparse(adata.raw.X, "raw"), adata.raw.var
+        yield stored("raw", adata.raw.X, adata.raw.var)
 
 
-def as_sparse(matrix: Matrix, source: str) -> Sparse:
-    """Tidy float32 rows. They may share memory with `matrix`, so they are never written to."""
+def stored(place: str, matrix: Matrix, features: pd.DataFrame) -> Stored:
     if hasattr(matrix, "to_memory"):
         matrix = matrix.to_memory()
     if not sparse.issparse(matrix):
         matrix = np.asarray(matrix, np.float32)
     rows = sparse.csr_array(matrix, dtype=np.float32)
-    if not rows.has_canonical_format or not rows.data.all():
+    if not rows.has_canonical_format:
         rows = rows.copy()
         rows.sum_duplicates()
-        rows.eliminate_zeros()
-    if not np.isfinite(rows.data).all():
+    checks = thread_map(lambda span: _check(rows.data[span]), spans(rows.nnz, VALUES_AT_A_TIME))
+    n_broken, n_zeros, signed, fractional = np.sum([(0, 0, 0, 0), *checks], axis=0)
+    if n_broken:
         raise InputError(
-            f"{source} has {np.count_nonzero(~np.isfinite(rows.data)):,} missing or infinite "
-            "values. Replace them, with 0 if nothing was detected."
+            f"{place} has {n_broken:,} missing or infinite values. Replace them, with 0 if "
+            "nothing was detected."
         )
-    return rows
+    if n_zeros:
+        rows = rows.copy()
+        rows.eliminate_zeros()
+    return Stored(place, rows, features, bool(signed), not fractional)
 
 
-def find_counts(adata: AnnData, progress: Progress) -> tuple[Sparse, pd.DataFrame] | None:
+def _check(values: Floats) -> tuple[int, int, bool, bool]:
+    low, high = values.min(), values.max()
+    n_broken = 0 if np.isfinite([low, high]).all() else int((~np.isfinite(values)).sum())
+    return n_broken, 0 if low > 0 else int((values == 0).sum()), low < 0, not is_whole(values)
+
+
+def find_counts(places: Iterable[Stored], progress: Progress) -> tuple[Sparse, pd.DataFrame] | None:
     """Whole counts from wherever they are, or else the nearest thing that can be recovered."""
     fallback = None
-    for place, values, features in stored_matrices(adata):
-        if values.nnz and values.data.min() < 0:
-            continue
-        if is_whole(values.data):
-            if place != "X":
-                progress.note(f"X is not raw counts, so those in {place} were used.")
-            return values, features
-        fallback = fallback or (place, values, features)
+    for one in (one for one in places if not one.is_signed):
+        if one.is_whole:
+            if one.place != "X":
+                progress.note(f"X is not raw counts, so those in {one.place} were used.")
+            return one.values, one.features
+        fallback = fallback or one
     if fallback is None:
         return None
-    place, values, features = fallback
-    return undo_normalisation(values, place, progress), features
+    return undo_normalisation(fallback.values, fallback.place, progress), fallback.features
 
 
 def is_whole(values: Floats) -> bool:

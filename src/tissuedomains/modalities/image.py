@@ -16,6 +16,8 @@ from tissuedomains.modalities.modality import Modality
 from tissuedomains.modalities.scan import Section, Sighting, sight
 
 COLOUR_PATCH_SIDE = 8
+# So many spots are cells or small bins, each only a few pixels wide.
+MANY_SPOTS, SMALL_PATCH_SIDE = 50_000, 2
 PATCH_RANGE = 10.0
 SPREAD_WEIGHT = 0.5
 # Under brightfield tissue even the darkest colour has this share of the brightest pixel.
@@ -26,6 +28,7 @@ def image_modality(
     section: Section,
     source: ImageSource | None,
     settings: Settings,
+    patch_weights: list[Floats] | None,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Modality, dict[str, Any]] | None:
@@ -37,8 +40,9 @@ def image_modality(
     needs_pixels = bool(settings.enhance) or settings.image_features == "network"
     # The table was measured on every stain at full depth, and the picture is a colour composite.
     if source is None and isinstance(stains, pd.DataFrame) and not needs_pixels:
-        return _from_stain_table(stains[section.usable], settings)
-    side = settings.patch_size if settings.image_features == "autoencoder" else COLOUR_PATCH_SIDE
+        return _from_stain_table(stains.iloc[section.rows], settings)
+    side = COLOUR_PATCH_SIDE if len(section.rows) <= MANY_SPOTS else SMALL_PATCH_SIDE
+    side = settings.patch_size if settings.image_features == "autoencoder" else side
     with sight(section, source, side, settings, progress) as found:
         if found is None:
             if settings.channels or needs_pixels:
@@ -48,11 +52,18 @@ def image_modality(
         if not varies.any():
             progress.note(f"{found.slide.name} is blank under the spots, so it was left out.")
             return None
+        channels = np.array(found.record()["channels"])[varies].tolist()
         with progress.stage("image features"):
-            features, n_channels = _describe(found, varies, settings, rng, progress)
-    return Modality(
-        features, found.seen, n_channels, _is_histology(found, settings)
-    ), found.record()
+            if settings.image_features == "network":
+                features = _network_features(found, settings, progress)
+            elif settings.image_features == "colour":
+                patches = _in_range(found.patches[:, varies])
+                features = _colour_features(patches.mean(axis=(2, 3)), patches.std(axis=(2, 3)))
+            else:
+                patches = _in_range(found.patches[:, varies])
+                features, patch_weights = _encoded(patches, patch_weights, settings, rng, progress)
+    is_histology = _is_histology(found, settings)
+    return Modality(features, found.seen, channels, is_histology, patch_weights), found.record()
 
 
 def varying_channels(found: Sighting, progress: Progress) -> Bools:
@@ -70,25 +81,32 @@ def _is_histology(found: Sighting, settings: Settings) -> bool:
     return is_colour and bool(np.median(darkest) > BRIGHTFIELD_FLOOR * found.patches.max())
 
 
-def _describe(
-    found: Sighting, varies: Bools, settings: Settings, rng: np.random.Generator, progress: Progress
-) -> tuple[Floats, int]:
-    """The features, and how many channels they fall into."""
-    if settings.image_features == "network":
-        from tissuedomains.embedding.tiling import side_by_side
-        from tissuedomains.modalities.pretrained import pretrained_features
+def _network_features(found: Sighting, settings: Settings, progress: Progress) -> Floats:
+    from tissuedomains.embedding.tiling import side_by_side
+    from tissuedomains.modalities.pretrained import pretrained_features
 
-        return side_by_side(pretrained_features(found, settings, progress)), 1
-    patches = found.patches[:, varies]
+    return side_by_side(pretrained_features(found, settings, progress))
+
+
+def _in_range(patches: Floats) -> Floats:
+    """Each section is scaled on its own, which takes out the strength of its staining."""
     patches -= patches.min(axis=(0, 2, 3), keepdims=True)
     patches *= PATCH_RANGE / patches.max(axis=(0, 2, 3), keepdims=True)
-    if settings.image_features == "colour":
-        features = _colour_features(patches.mean(axis=(2, 3)), patches.std(axis=(2, 3)))
-    else:
-        from tissuedomains.embedding.patch_autoencoder import fit_patch_autoencoder
+    return patches
 
-        features = fit_patch_autoencoder(patches, settings, rng, progress).transform(patches)
-    return features, patches.shape[1]
+
+def _encoded(
+    patches: Floats,
+    weights: list[Floats] | None,
+    settings: Settings,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Floats, list[Floats]]:
+    from tissuedomains.embedding.patch_autoencoder import PatchAutoencoder, fit_patch_autoencoder
+
+    if weights is None or len(weights[0]) != patches.shape[1]:
+        weights = fit_patch_autoencoder(patches, settings, rng, progress).weights
+    return PatchAutoencoder(weights).transform(patches), weights
 
 
 def _colour_features(means: Floats, spreads: Floats) -> Floats:
@@ -114,4 +132,4 @@ def _from_stain_table(
     if seen.sum() < 2 or not names:
         return None
     features = _colour_features(means[seen], spreads.to_numpy(np.float32)[seen])
-    return Modality(features, seen, len(names)), {"source": source, "channels": names}
+    return Modality(features, seen, names), {"source": source, "channels": names}

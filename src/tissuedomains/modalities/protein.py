@@ -1,21 +1,30 @@
 """Antibody counts: the centred log-ratio within each spot, as in CITE-seq."""
 
 import numpy as np
+import pandas as pd
 
-from tissuedomains.core.arrays import Matrix
+from tissuedomains.core.arrays import Arrays, Bools, Floats, Matrix, Sparse
 from tissuedomains.core.settings import Settings
-from tissuedomains.embedding.scaling import dense, standardise
-from tissuedomains.modalities.modality import Measurement
-from tissuedomains.spatial.graph import Graph
+from tissuedomains.embedding.scaling import dense, fit_standard, standardise
 
 # With fewer antibodies, the spot's mean is mostly the signal itself.
 SMALLEST_PANEL_TO_CENTRE = 5
 ISOTYPE_CONTROL = r"isotype|^(?:mouse|rat|rabbit|hamster)[-_ .]?igg"
 
 
-def features(measurement: Measurement, graph: Graph, settings: Settings) -> Matrix:
-    controls = measurement.names.str.contains(ISOTYPE_CONTROL, case=False)
-    logged = np.log1p(dense(measurement.values)[:, ~controls | controls.all()])
+def fit(counts: Sparse, names: pd.Index, merit: Floats, settings: Settings) -> Arrays:
+    controls = np.asarray(names.str.contains(ISOTYPE_CONTROL, case=False), bool)
+    kept = ~controls | controls.all()
+    return {"kept": kept, **fit_standard(_log_ratios(counts, kept))}
+
+
+def transform(counts: Sparse, fitted: Arrays, settings: Settings) -> Matrix:
+    ratios = _log_ratios(counts, fitted["kept"])
+    return standardise(ratios, fitted).clip(-settings.clip, settings.clip)
+
+
+def _log_ratios(counts: Sparse, kept: Bools) -> Floats:
+    logged = np.log1p(dense(counts)[:, kept])
     if logged.shape[1] >= SMALLEST_PANEL_TO_CENTRE:
         logged -= logged.mean(axis=1, keepdims=True)
-    return standardise(logged).clip(-settings.clip, settings.clip)
+    return logged

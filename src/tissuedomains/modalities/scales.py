@@ -31,7 +31,7 @@ def possible_zooms(
     microns_per_pixel = settings.microns_per_pixel or slide.microns_per_pixel
     if settings.image_scale:
         return [settings.image_scale]
-    if settings.coordinate_unit == "micron":
+    if settings.coordinate_unit == "micron" or adata.uns.get(keys.IN_MICRONS):
         if microns_per_pixel is None:
             raise unknown_scale(slide)
         return [1 / microns_per_pixel]

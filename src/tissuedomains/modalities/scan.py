@@ -1,6 +1,6 @@
 """Placing a section's spots on its image, and cutting their patches."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -10,7 +10,7 @@ import numpy as np
 from anndata import AnnData
 
 from tissuedomains.core import keys
-from tissuedomains.core.arrays import Bools, Floats
+from tissuedomains.core.arrays import Bools, Floats, Ints
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
@@ -40,11 +40,10 @@ class Section:
     """The usable spots of a section, and what the molecules say of them."""
 
     adata: AnnData
-    usable: Bools
+    rows: Ints
     coordinates: Floats
-    graph: Graph
-    depths: Floats
-    components: Floats
+    guides: Callable[[], tuple[Graph, Floats]]
+    """The graph, and each spot's log depth and leading components, to check a scan against."""
 
 
 @dataclass(frozen=True)
@@ -106,6 +105,12 @@ def sight(
     section: Section, source: ImageSource | None, side: int, settings: Settings, progress: Progress
 ) -> Iterator[Sighting | None]:
     """Find the spots on `source`, or else on the bundled picture. The image stays open."""
+    if source is None and (settings.fiducials or settings.affine or settings.reference_image):
+        raise InputError("Registration needs the scan to register to. Give it with --image.")
+    picture = bundled_picture(section.adata)
+    if source is None and picture is None:
+        yield None
+        return
     stated = settings.spot_diameter or scale_factors(section.adata).get(keys.SPOT_DIAMETER)
     diameter = stated or DIAMETER_IN_PITCHES * spot_pitch(section.coordinates)
     cutter = Cutter(section.coordinates, diameter, side, settings, progress)
@@ -117,9 +122,7 @@ def sight(
             by_spots = unit and unit / transforms.magnification(found.matrix)
             microns = settings.microns_per_pixel or by_spots or whole.microns_per_pixel
             yield _noting_unseen(replace(found, microns_per_pixel=microns), progress)
-    elif settings.fiducials or settings.affine or settings.reference_image:
-        raise InputError("Registration needs the scan to register to. Give it with --image.")
-    elif picture := bundled_picture(section.adata):
+    elif picture:
         with progress.stage("image patches"):
             slide = array_slide(picture.pixels, picture.name).select(settings.channels)
             found = cutter.cut(slide, Placement(picture.zoom))
@@ -127,8 +130,6 @@ def sight(
         yield _noting_unseen(
             replace(found, microns_per_pixel=unit and unit / picture.zoom), progress
         )
-    else:
-        yield None
 
 
 def _noting_unseen(found: Sighting, progress: Progress) -> Sighting:
@@ -154,13 +155,14 @@ def _on_scan(slide: Slide, section: Section, cutter: Cutter) -> Sighting:
     if settings.orientation:
         found = cutter.cut(slide, Placement(zooms[0], settings.orientation))
     else:
+        graph, guides = section.guides()
         witnesses = Witnesses(
             cutter.coordinates,
-            section.graph,
+            graph,
             cutter.diameter,
             spot_pitch(cutter.coordinates),
-            section.depths,
-            section.components,
+            guides[:, 0],
+            guides,
             *_thumbnail(section, diameter),
         )
         found = _checked(slide, cutter, zooms, witnesses)

@@ -3,65 +3,106 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from tissuedomains import plotting
 from tissuedomains.analysis.agreement import dice, score
+from tissuedomains.core.arrays import Arrays
+from tissuedomains.core.cache import digest
 from tissuedomains.core.progress import Progress
+from tissuedomains.outputs.cohort import write_cohort
 from tissuedomains.outputs.exports import write_exports
-from tissuedomains.outputs.report.page import write_report
-from tissuedomains.outputs.run import Run, Sample
-from tissuedomains.outputs.tables import write_csv
+from tissuedomains.outputs.report.levels import levels_of
+from tissuedomains.outputs.report.page import report_section, write_report
+from tissuedomains.outputs.run import Run, Sample, write_anndata
+from tissuedomains.outputs.tables import DIGITS, write_csv
 from tissuedomains.plotting.colours import palette
 from tissuedomains.plotting.expression import MOST_GENES
+from tissuedomains.readers import spots
 from tissuedomains.workflows.explain import (
     Shapes,
+    Tallies,
+    known_scale,
     markers_of,
     measure_domains,
-    pseudobulk,
+    shared_features,
+    summed_counts,
+    tally,
     top_markers,
 )
-from tissuedomains.workflows.pictures import picture_of
+from tissuedomains.workflows.pictures import keep_picture, picture_of
 from tissuedomains.workflows.pooling import pools
-
-DIGITS = "%.5g"
 
 
 def write_details(run: Run, progress: Progress) -> None:
-    label = run.key.label
+    """The counts of one sample are in memory at a time."""
+    label, count = run.key.label, len(run.samples)
+    groups = [run.samples] if run.is_joint else [[sample] for sample in run.samples]
     with progress.stage("markers"):
-        groups = [run.samples] if run.is_joint else [[sample] for sample in run.samples]
-        markers = [table for group in groups for table in [_write_markers(run, group)] * len(group)]
-    with progress.stage("shapes and exports"):
-        shapes = [measure_domains(sample.adata, label) for sample in run.samples]
-        for sample, own in zip(run.samples, shapes, strict=True):
-            _write_shapes(run, sample, own)
-            write_exports(run, sample, own.territory)
-    with progress.stage("figures"):
-        for sample, table in progress.track(zip(run.samples, markers, strict=True), len(markers)):
-            _write_figures(run, sample, table)
-        scored = {
-            one.name: score(one.adata.obs[label], one.reference)
-            for one in run.samples
-            if one.reference is not None
-        }
-        if len(scored) > 1:
-            run.save(partial(plotting.scores, pd.DataFrame(scored).T[["ari", "nmi"]]), "scores")
+        each = progress.track(run.samples, count)
+        tallies = {one.name: tally(pools(one.whole(run.key).adata, label)) for one in each}
+        markers = [
+            table
+            for group in groups
+            for table in [_write_markers(run, group, tallies)] * len(group)
+        ]
+    cohort = {}
+    if count > 1 and run.is_joint:
+        cohort = write_cohort(run, _write_pseudobulk(run, tallies), progress)
     with progress.stage("report"):
-        write_report(run, shapes, progress.notes)
+        levels = [own for group in groups for own in levels_of(group, run.key)]
+    sections = []
+    for number, (light, table, own_levels) in enumerate(
+        zip(run.samples, markers, levels, strict=True)
+    ):
+        sample, which = light.whole(run.key), f" ({number + 1} of {count})" * (count > 1)
+        with progress.stage("shapes and exports", which):
+            if "image" in sample.inputs and "preview" not in sample.adata.uns[label].get(
+                "image", {}
+            ):
+                keep_picture(sample.adata, sample.inputs["image"], label)
+            shapes = measure_domains(sample.adata, label)
+            _write_shapes(run, sample, shapes)
+            write_exports(run, sample, shapes.territory)
+        with progress.stage("figures", which):
+            _write_figures(run, sample, table, tallies.pop(sample.name))
+        with progress.stage("report", which):
+            sections.append(report_section(run, sample, own_levels, shapes))
+        with progress.stage("writing", which):
+            write_anndata(run, sample)
+        light.adata.uns[label].get("image", {}).pop("preview", None)
+    scored = {
+        one.name: score(one.adata.obs[label], one.reference)
+        for one in run.samples
+        if one.reference is not None
+    }
+    if len(scored) > 1:
+        run.save(partial(plotting.scores, pd.DataFrame(scored).T[["ari", "nmi"]]), "scores")
+    with progress.stage("report"):
+        write_report(run, sections, cohort, progress.notes)
 
 
-def _write_markers(run: Run, samples: Sequence[Sample]) -> pd.DataFrame | None:
-    sections, label = [sample.adata for sample in samples], run.key.label
-    if not (found := pools(sections, label)):
+def _write_markers(
+    run: Run, samples: Sequence[Sample], tallies: dict[str, Tallies]
+) -> pd.DataFrame | None:
+    if not shared_features(own := [tallies[sample.name] for sample in samples]):
         return None
-    markers, owner = markers_of(found), None if run.is_joint else samples[0]
-    write_csv(markers.rename(columns={"domain": label}), run.path("markers.csv", owner), DIGITS)
-    if len(samples) > 1:
-        sums = pseudobulk(sections, label, [sample.name for sample in samples])
-        sums.columns = [f"{name}|{domain}" for name, domain in sums.columns]
-        write_csv(sums.reset_index(), run.path("pseudobulk.csv"), "%.10g")
+    markers, owner = markers_of(own), None if run.is_joint else samples[0]
+    table = markers.rename(columns={"domain": run.key.label})
+    write_csv(table, run.path("markers.csv", owner), DIGITS)
     return markers
+
+
+def _write_pseudobulk(run: Run, tallies: dict[str, Tallies]) -> pd.DataFrame | None:
+    """Returns the sums if they are counts, which DESeq2 needs."""
+    if not (shared := shared_features(list(tallies.values()))):
+        return None
+    sums = summed_counts(tallies, run.key.label)
+    flat = sums.set_axis([f"{name}|{domain}" for name, domain in sums.columns], axis=1)
+    write_csv(flat.reset_index(), run.path("pseudobulk.csv"))
+    return None if next(iter(shared)) == "metabolite" else sums
 
 
 def _write_shapes(run: Run, sample: Sample, shapes: Shapes) -> None:
@@ -75,7 +116,7 @@ def _write_shapes(run: Run, sample: Sample, shapes: Shapes) -> None:
     facts = {
         "barcode": adata.obs_names,
         "border_distance": shapes.border_distance.array,
-        "unit": shapes.unit,
+        "unit": pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [shapes.unit]),
     }
     write_csv(
         pd.DataFrame(facts).assign(
@@ -89,7 +130,33 @@ def _write_shapes(run: Run, sample: Sample, shapes: Shapes) -> None:
         write_csv(matrix, run.path("dice.csv", sample), DIGITS)
 
 
-def _write_figures(run: Run, sample: Sample, markers: pd.DataFrame | None) -> None:
+def _write_figures(run: Run, sample: Sample, markers: pd.DataFrame | None, own: Tallies) -> None:
+    """They take most of a cohort's time, so an interrupted run finds them in the cache."""
+    adata, key, figures = sample.adata, run.key, _figures(run, sample, markers)
+    names = [f"{name}.{ending}" for name in figures for ending in run.figure_formats]
+
+    def fingerprint() -> str:
+        labels, picture = adata.obs[key.label], picture_of(adata, key.label)
+        shown = [labels, adata.obs[key.confidence], sample.reference]
+        parts = [pd.util.hash_pandas_object(one).to_numpy() for one in shown if one is not None]
+        parts += [spots.coordinates(adata), known_scale(adata, key.label), run.is_simulated]
+        parts += [picture.planes, picture.matrix, picture.names] if picture else []
+        parts += [part for one in own.values() for part in (one.ranks.ranks, one.ranks.values)]
+        genes = None if markers is None else top_markers(markers, 5)["feature"].tolist()
+        embedding = adata.obsm[key.embedding]
+        return digest("figures", *parts, embedding, labels.cat.categories.tolist(), genes, names)
+
+    def draw() -> Arrays:
+        for name, figure in figures.items():
+            run.save(partial(figure, key=key.label), name, sample)
+        return {name: np.fromfile(run.path(name, sample), np.uint8) for name in names}
+
+    drawn = run.cache.fetch(fingerprint, draw)
+    for name in names:
+        run.path(name, sample).write_bytes(drawn[name].data)
+
+
+def _figures(run: Run, sample: Sample, markers: pd.DataFrame | None) -> dict[str, partial[Figure]]:
     adata, label = sample.adata, run.key.label
     figures = {
         f"{label}s": partial(plotting.domains, adata),
@@ -113,5 +180,4 @@ def _write_figures(run: Run, sample: Sample, markers: pd.DataFrame | None) -> No
             figures[name] = partial(draw, adata, best)
     if run.umap:
         figures["umap"] = partial(plotting.umap, adata)
-    for name, figure in figures.items():
-        run.save(partial(figure, key=label), name, sample)
+    return figures

@@ -1,5 +1,6 @@
 """The further tables and figures of a morphology run."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,13 @@ from tissuedomains.outputs.run import Run, Sample
 from tissuedomains.outputs.tables import write_csv
 from tissuedomains.workflows.gene_link import link_genes, predict_genes, relate_factors
 from tissuedomains.workflows.pooling import pools
+
+
+def with_counts(run: Run) -> Run:
+    """The gene factors are fitted on every sample's counts at once."""
+    if not run.samples[0].adata.uns[run.key.label]["settings"]["n_factors"]:
+        return run
+    return replace(run, samples=[sample.whole(run.key) for sample in run.samples])
 
 
 def write_morphology(run: Run, progress: Progress) -> dict[str, Any]:
@@ -36,7 +44,7 @@ def write_morphology(run: Run, progress: Progress) -> dict[str, Any]:
         progress.note(f"The link to genes is incomplete. {error}")
     with progress.stage("figures"):
         for sample in run.samples:
-            _write_sample(run, sample)
+            _write_sample(run, sample.whole(run.key))
     return extra
 
 

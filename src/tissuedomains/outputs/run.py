@@ -6,7 +6,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -17,11 +17,13 @@ from anndata import AnnData
 
 from tissuedomains.analysis.agreement import score
 from tissuedomains.core import keys
+from tissuedomains.core.cache import Cache
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import OPTIONS
 from tissuedomains.core.version import __version__
 from tissuedomains.outputs.folder import RECORD
 from tissuedomains.outputs.tables import label_table, write_csv
+from tissuedomains.workflows.results import copy_result
 
 RESULT = "result.h5ad"
 LIBRARIES = ("numpy", "scipy", "pandas", "anndata", "torch", "timm", "tifffile")
@@ -34,8 +36,18 @@ NOT_RECORDED = ("sample", "factor_matrix", "factor_genes", "preview")
 class Sample:
     name: str
     adata: AnnData
+    """The result. It has the counts too, unless there is a way to `load` them."""
     inputs: Mapping[str, Any] = field(default_factory=dict)
     reference: pd.Series | None = None
+    facts: Mapping[str, str | None] = field(default_factory=dict)
+    load: Callable[[], AnnData] | None = None
+
+    def whole(self, key: keys.ResultKeys) -> "Sample":
+        if self.load is None:
+            return self
+        adata = self.load()
+        copy_result(self.adata, adata, key)
+        return replace(self, adata=adata, load=None)
 
 
 @dataclass(frozen=True)
@@ -45,6 +57,11 @@ class Run:
     samples: Sequence[Sample]
     figure_formats: Sequence[str] = ("png",)
     umap: bool = False
+    cache: Cache = field(default_factory=lambda: Cache(None))
+
+    @property
+    def is_simulated(self) -> bool:
+        return any(one.adata.uns.get(keys.SIMULATED) for one in self.samples)
 
     @property
     def key(self) -> keys.ResultKeys:
@@ -59,7 +76,7 @@ class Run:
         """With several samples, one's own file gets its name, made safe for a file."""
         if sample is None or len(self.samples) == 1:
             return self.folder / name
-        number = next(i for i, one in enumerate(self.samples, start=1) if one is sample)
+        number = next(i for i, one in enumerate(self.samples, start=1) if one.name == sample.name)
         safe = re.sub(r"[^\w-]+", "_", sample.name)[:40]
         return self.folder / f"{Path(name).stem}-{number}-{safe}{Path(name).suffix}"
 
@@ -78,15 +95,20 @@ def main_files(task: str, labels_only: bool) -> list[str]:
     return [RECORD, f"{LABELS[task]}s.csv", *([] if labels_only else [RESULT, "report.html"])]
 
 
-def write_results(run: Run, *, labels_only: bool) -> None:
-    label = run.key.label
+def write_labels(run: Run) -> None:
     tables = [label_table(one.adata, one.name, run.key) for one in run.samples]
-    write_csv(pd.concat(tables, ignore_index=True), run.path(f"{label}s.csv"))
-    for sample in () if labels_only else run.samples:
-        sample.adata.uns[label]["sample"] = sample.name
-        if sample.reference is not None:
-            sample.adata.obs[run.key.annotation] = sample.reference
-        _write_anndata(sample.adata, run.path(RESULT, sample))
+    table = tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
+    write_csv(table, run.path(f"{run.key.label}s.csv"))
+
+
+def write_anndata(run: Run, sample: Sample) -> None:
+    adata = sample.adata
+    adata.uns[run.key.label]["sample"] = sample.name
+    if sample.reference is not None:
+        adata.obs[run.key.annotation] = sample.reference
+    with anndata.settings.override(allow_write_nullable_strings=True), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        adata.write_h5ad(run.path(RESULT, sample), convert_strings_to_categoricals=False)
 
 
 def write_record(
@@ -97,11 +119,11 @@ def write_record(
     loaded = [name for name in LIBRARIES if name in sys.modules]
     record = {
         "format_version": first.pop("format_version"),
-        "command": run.task,
+        "command": "predict" if first.get("predicted") else run.task,
         "versions": {"tissuedomains": __version__, "python": platform.python_version()}
         | {name: metadata.version(name) for name in loaded},
         "inputs": [{"sample": one.name, **one.inputs} for one in run.samples],
-        "simulated": any(bool(one.adata.uns.get(keys.SIMULATED)) for one in run.samples),
+        "simulated": run.is_simulated,
         "settings": dict.fromkeys(["n_domains", *OPTIONS[run.task]]) | first.pop("settings"),
         "n_spots": sum(one.adata.n_obs for one in run.samples),
         **{name: value for name, value in first.items() if name not in OF_ONE_SAMPLE},
@@ -148,9 +170,3 @@ def _recordable(record: Mapping[str, Any]) -> dict[str, Any]:
 def _plain(value: Any) -> Any:
     is_table = isinstance(value, pd.DataFrame)
     return value.round(4).to_dict("index") if is_table else value.tolist()
-
-
-def _write_anndata(adata: AnnData, path: Path) -> None:
-    with anndata.settings.override(allow_write_nullable_strings=True), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        adata.write_h5ad(path, convert_strings_to_categoricals=False)

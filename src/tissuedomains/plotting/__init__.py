@@ -3,7 +3,7 @@
 from tissuedomains.plotting.expression import boxes, genes, marker_heatmap, violins
 from tissuedomains.plotting.gene_links import factor_genes, factors, gene_prediction
 from tissuedomains.plotting.maps import confidence, domains
-from tissuedomains.plotting.overview import channels, each_domain, scores, umap
+from tissuedomains.plotting.overview import channels, each_domain, scores, shares, umap
 from tissuedomains.plotting.regions import comparison, dice, morphology, patches
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "morphology",
     "patches",
     "scores",
+    "shares",
     "umap",
     "violins",
 ]

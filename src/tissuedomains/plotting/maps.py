@@ -1,5 +1,6 @@
 """Values painted on the tissue."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 
 from tissuedomains.core import keys
+from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.errors import InputError
 from tissuedomains.plotting.canvas import Destination, finish, legend, one_panel, set_title
 from tissuedomains.plotting.colours import UNLABELLED, palette
@@ -19,6 +21,7 @@ from tissuedomains.readers import spots
 from tissuedomains.spatial.units import spot_pitch
 from tissuedomains.workflows.explain import known_scale
 from tissuedomains.workflows.pictures import picture_of
+from tissuedomains.workflows.results import stored_samples
 
 # Past this, a vector file of single spots is too large to open.
 MOST_VECTOR_SPOTS = 20_000
@@ -95,6 +98,8 @@ def paint(
 ) -> EllipseCollection:
     """Draw the spots. The result under `key` gives the scale, and the picture if `image` is set."""
     places = spots.coordinates(adata)[:, :2].astype(float)
+    if sections := stored_samples(adata, key):
+        places, image = _side_by_side(places, list(sections.values())), False
     rows = np.flatnonzero(np.isfinite(places).all(axis=1))
     if len(rows) > MOST_SPOTS:
         rows = np.random.default_rng(0).choice(rows, MOST_SPOTS, replace=False)
@@ -121,6 +126,15 @@ def paint(
     set_title(ax, titled(adata, title))
     ax.set_axis_off()
     return marks
+
+
+def _side_by_side(places: Floats, sections: list[Ints]) -> Floats:
+    """Sections in one AnnData share their coordinates, and would hide each other."""
+    across = math.ceil(math.sqrt(len(sections)))
+    for number, rows in enumerate(sections):
+        own = places[rows] - np.nanmin(places[rows], axis=0)
+        places[rows] = own / np.nanmax(own) + 1.1 * np.array(divmod(number, across)[::-1])
+    return places
 
 
 def _scale_bar(ax: Axes, microns_per_unit: float, width: float) -> None:

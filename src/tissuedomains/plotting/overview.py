@@ -41,7 +41,7 @@ def umap(adata: AnnData, key: str = "domain", *, seed: int = 0, save: Destinatio
     """A UMAP of the joint embedding. Compiling UMAP takes about half a minute."""
     result, names = load(adata, ResultKeys(key)), adata.obs[key].cat.categories
     rows = np.random.default_rng(seed).permutation(len(result.embedding))[:MOST_IN_A_UMAP]
-    colours, codes = palette(len(names)), adata.obs[key].cat.codes.to_numpy()[result.usable]
+    colours, codes = palette(len(names)), adata.obs[key].cat.codes.to_numpy()[result.tissue.rows]
     figure, ax = one_panel(None, save)
     x, y = embed(result.embedding[rows], 2, seed).T
     ax.scatter(x, y, c=np.array(colours)[codes[rows]], s=6, linewidths=0)
@@ -83,4 +83,26 @@ def scores(table: pd.DataFrame, *, save: Destination = None) -> Figure:
         ha="right",
     )
     legend(ax, table.index, palette(len(table)))
+    return finish(figure, save)
+
+
+def shares(
+    table: pd.DataFrame,
+    conditions: pd.Series | None = None,
+    *,
+    simulated: bool = False,
+    save: Destination = None,
+) -> Figure:
+    """A stacked bar for each sample of `td.domain_shares`, grouped by its condition if given."""
+    if conditions is not None:
+        table = table.iloc[np.argsort(pd.factorize(conditions[table.index])[0], kind="stable")]
+        table = table.set_axis([f"{name} ({conditions[name]})" for name in table.index])
+    figure, colours = new_figure((8, 1.8 + 0.25 * max(table.shape)), save), palette(table.shape[1])
+    ax, starts = figure.subplots(), table.cumsum(axis=1) - table
+    for name, colour in zip(table.columns, colours, strict=True):
+        ax.barh(range(len(table)), table[name], left=starts[name], color=colour)
+    ax.set_yticks(range(len(table)), table.index.astype(str), parse_math=False)
+    ax.set(xlim=(0, 1), ylim=(len(table) - 0.5, -0.5), xlabel="Share of the labelled spots")
+    set_title(ax, "shares" + " (simulated data)" * simulated)
+    legend(ax, table.columns, colours)
     return finish(figure, save)

@@ -1,7 +1,10 @@
 """AnnData on disk, as `.h5ad` or Zarr."""
 
+import math
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import anndata
 import h5py
@@ -9,6 +12,7 @@ from anndata import AnnData
 
 from tissuedomains.core.errors import reading
 from tissuedomains.core.limits import check_size
+from tissuedomains.core.memory import check_memory
 
 
 def read_anndata(path: Path) -> AnnData:
@@ -16,19 +20,37 @@ def read_anndata(path: Path) -> AnnData:
         # Old layouts and repeated names are ordinary here, and are dealt with later.
         warnings.simplefilter("ignore")
         if path.is_dir():
+            import zarr
+
+            _check_declared_size(path, zarr.open_group(path, mode="r"))
             return anndata.read_zarr(path)
-        _check_declared_size(path)
+        with h5py.File(path, "r") as file:
+            _check_declared_size(path, file)
         return anndata.read_h5ad(path)
 
 
-def _check_declared_size(path: Path) -> None:
-    def check(name: str, node: object) -> None:
-        if isinstance(node, h5py.Dataset):
-            check_size(path, "stored values", node.size or 0)
+def obs_columns(path: Path) -> list[str]:
+    """Of an `.h5ad` file, without reading it."""
+    with reading(path, "AnnData"), h5py.File(path, "r") as file:
+        obs = file["obs"]
+        return list(obs) if isinstance(obs, h5py.Group) else list(obs.dtype.names)
 
-    with h5py.File(path, "r") as file:
-        if "X" in file:
-            n_spots, n_features = file["X"].attrs.get("shape", getattr(file["X"], "shape", (0, 0)))
-            check_size(path, "spots", int(n_spots))
-            check_size(path, "features", int(n_features))
-        file.visititems(check)
+
+def _check_declared_size(path: Path, root: Any) -> None:
+    if "X" in root:
+        n_spots, n_features = root["X"].attrs.get("shape", getattr(root["X"], "shape", (0, 0)))
+        check_size(path, "spots", int(n_spots))
+        check_size(path, "features", int(n_features))
+    arrays = list(_arrays(root))
+    for size, _ in arrays:
+        check_size(path, "stored values", size)
+    check_memory(path, sum(size * width for size, width in arrays))
+
+
+def _arrays(node: Any) -> Iterator[tuple[int, int]]:
+    """The declared length of each array in a group, and the bytes of one of its values."""
+    if hasattr(node, "shape"):
+        yield math.prod(node.shape or ()), getattr(node.dtype, "itemsize", 8)
+    else:
+        for name in node:
+            yield from _arrays(node[name])

@@ -13,12 +13,14 @@ from tissuedomains.readers.tables import find_column
 LABEL_COLUMNS = ("annotation", "label", "labels", "layer", "domain", "region", "cluster")
 
 
-def read_annotation(path: Path, barcodes: pd.Index, coordinates: Floats | None = None) -> pd.Series:
+def read_annotation(
+    path: Path, barcodes: pd.Index, coordinates: Floats | None = None, sample: str | None = None
+) -> pd.Series:
     """Each spot's label, from a table or from outlines, or NaN for a spot that has none."""
     if is_geojson(path) and coordinates is not None:
         labels = labels_from_outlines(path, coordinates).set_axis(barcodes)
     else:
-        labels = label_column(read_by_barcode(path, barcodes), path)
+        labels = label_column(read_by_barcode(path, barcodes, sample=sample), path)
     if labels.isna().all():
         raise InputError(f"{path} gives no spot of this section a label. Fill in its labels.")
     return labels.where(labels.isna(), labels.astype(str)).astype("category").rename("annotation")

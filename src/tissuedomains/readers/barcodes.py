@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from tissuedomains.core import keys
 from tissuedomains.core.arrays import Ints
 from tissuedomains.core.errors import InputError, examples
-from tissuedomains.readers.tables import BARCODE_COLUMNS, plain, read_table
+from tissuedomains.readers.tables import BARCODE_COLUMNS, find_column, plain, read_table
 
 
 def match_barcodes(wanted: pd.Index, offered: pd.Index, source: object) -> Ints:
@@ -23,6 +24,10 @@ def match_barcodes(wanted: pd.Index, offered: pd.Index, source: object) -> Ints:
 
 def _positions(wanted: pd.Index, offered: pd.Index, source: object) -> Ints:
     wanted, offered = wanted.astype(str), offered.astype(str)
+    if wanted.equals(offered) and wanted.is_unique:
+        return np.arange(len(wanted))
+    if offered.is_unique and ((rows := offered.get_indexer(wanted)) >= 0).any():
+        return rows
     if not wanted.isin(offered).any() and _essence(wanted).is_unique:
         wanted, offered = _essence(wanted), _essence(offered)
     relevant = np.flatnonzero(offered.isin(wanted))
@@ -44,9 +49,17 @@ def count_matches(wanted: pd.Index, offered: pd.Index) -> int:
     return int(_essence(wanted.astype(str)).isin(_essence(offered.astype(str))).sum())
 
 
-def read_by_barcode(path: Path, barcodes: pd.Index, *, text: bool = True) -> pd.DataFrame:
-    """The table's other columns, in the order of `barcodes`. Unlisted spots get NaN."""
+def read_by_barcode(
+    path: Path, barcodes: pd.Index, *, text: bool = True, sample: str | None = None
+) -> pd.DataFrame:
+    """The table's other columns, in the order of `barcodes`. Unlisted spots get NaN.
+
+    If the table has a column of samples that names `sample`, only its rows are used.
+    """
     table = read_table(path, text=text)
+    owners = find_column(table, keys.SAMPLE_COLUMNS)
+    if owners is not None and (owners == sample).any():
+        table = table[owners == sample].drop(columns=owners.name)
     in_header = count_matches(barcodes, table.columns)
     key = _barcode_column(table, barcodes)
     if in_header > max(2, count_matches(barcodes, pd.Index(table.iloc[:, key]))):

@@ -46,6 +46,8 @@ def bundled_picture(adata: AnnData) -> Picture | None:
 
 def microns_per_unit(adata: AnnData, coordinates: Floats) -> float | None:
     """The size of a coordinate unit, where the platform fixes it."""
+    if adata.uns.get(keys.IN_MICRONS):
+        return 1.0
     factors = scale_factors(adata)
     if keys.MICRONS_PER_PIXEL in factors:
         return factors[keys.MICRONS_PER_PIXEL]

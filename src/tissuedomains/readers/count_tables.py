@@ -80,7 +80,7 @@ def _with_own_coordinates(
         rest = rest.drop(columns=[barcodes.name, ""], errors="ignore")
     names = (table.index + 1 if barcodes is None else barcodes).astype(str)
     is_count = [
-        plain(name) not in SPOT_FACTS and as_numbers(column, path).notna().mean() > 0.5
+        plain(name) not in map(plain, SPOT_FACTS) and as_numbers(column, path).notna().mean() > 0.5
         for name, column in rest.items()
     ]
     facts = rest.loc[:, ~np.array(is_count, bool)].rename(columns=plain)
@@ -120,4 +120,9 @@ def read_coordinates(path: Path, barcodes: pd.Index) -> pd.DataFrame:
     places = pd.DataFrame({"x": numbers(x, path), "y": numbers(y, path)})
     if (flags := find_column(table, [keys.IN_TISSUE])) is not None:
         places[keys.IN_TISSUE] = ~flags.astype(str).str.upper().isin(["0", "FALSE"])
+    if (owners := find_column(table, keys.SAMPLE_COLUMNS)) is not None:
+        # A spot that the table does not list is left out later, for its lack of coordinates.
+        places["sample"] = (
+            owners.mask(places["x"].isna()).ffill().bfill().where(places["x"].isna(), owners)
+        )
     return places

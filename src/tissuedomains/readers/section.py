@@ -1,21 +1,34 @@
 """Recognising what kind of input a path is."""
 
+import re
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 from anndata import AnnData
 
 from tissuedomains.core import keys
 from tissuedomains.core.errors import InputError
-from tissuedomains.readers import spots
-from tissuedomains.readers.anndata_files import read_anndata
+from tissuedomains.readers import imaging, segmented, spots
+from tissuedomains.readers.anndata_files import obs_columns, read_anndata
+from tissuedomains.readers.bins import SEGMENTED, bin_size_of, binned
 from tissuedomains.readers.count_tables import read_coordinates, read_count_table
-from tissuedomains.readers.space_ranger import MATRICES, locate, read_space_ranger
-from tissuedomains.readers.tables import TABLE_SUFFIXES, suffix
+from tissuedomains.readers.samples import NO_COLUMN, copied, rows_by_sample
+from tissuedomains.readers.space_ranger import MATRICES, locate, read_space_ranger, samples_in
+from tissuedomains.readers.spatial_data import find_table, read_spatial_data
+from tissuedomains.readers.stereo_seq import find_stereo_seq, read_stereo_seq
+from tissuedomains.readers.tables import TABLE_SUFFIXES, plain, suffix
 from tissuedomains.readers.tenx import read_tenx
 
 ANNDATA_SUFFIXES = (".h5ad", ".zarr")
 TENX_SUFFIXES = (".h5", ".mtx")
+# The ends of names that every run of a platform shares.
+STANDARD_NAMES = re.compile(
+    "(?i)("
+    + "|".join([*MATRICES, *segmented.MATRICES, *(one.counts for one in imaging.PLATFORMS)])
+    + r")(\.\w+)?$"
+)
+STANDARD_FOLDERS = re.compile(rf"outs|binned_outputs|square_\d+um|{segmented.FOLDER}")
 
 
 def read(
@@ -23,8 +36,10 @@ def read(
     *,
     coordinates: str | PathLike[str] | None = None,
     images: bool = True,
+    bin_size: float | str | None = None,
+    microns_per_unit: float | None = None,
 ) -> AnnData:
-    """Read one section: a Space Ranger folder or matrix, an `.h5ad` file, or a table of counts.
+    """Read a platform's output, an AnnData or SpatialData store, or a table of counts.
 
     Parameters
     ----------
@@ -32,20 +47,35 @@ def read(
         A table of barcode, x and y, for counts that come without coordinates.
     images
         Whether to load Space Ranger's bundled pictures.
+    bin_size
+        Microns: picks Visium HD's bins, or sums anything finer into squares of this side.
+        `"cells"` takes Visium HD's segmented cells.
+    microns_per_unit
+        The coordinates' scale, for `bin_size`, where the platform does not fix it.
 
     Returns
     -------
     The in-tissue spots, with `obsm["spatial"]`. Space Ranger's pictures and scale factors are in
     `uns["spatial"]`, as scanpy and squidpy expect.
     """
-    path = Path(path).expanduser()
+    path, size = Path(path).expanduser(), bin_size_of(bin_size)
     table = Path(coordinates).expanduser() if coordinates else None
-    adata = _read_kind(path, table, images)
+    adata = _in_tissue(_read_kind(path, table, images, size), path, table)
+    if not isinstance(size, float):
+        return adata
+    if rows_by_sample(adata, None):
+        raise InputError(f"{path} holds several samples, and bins must not join them. Bin each.")
+    return binned(adata, size, microns_per_unit)
+
+
+def _in_tissue(adata: AnnData, path: Path, table: Path | None) -> AnnData:
     if table:
         places = read_coordinates(table, adata.obs_names)
         adata.obsm[keys.SPATIAL] = places[["x", "y"]].to_numpy()
         if keys.IN_TISSUE in places:
             adata.obs[keys.IN_TISSUE] = places[keys.IN_TISSUE].astype(int)
+        if "sample" in places:
+            adata.obs["sample"] = places["sample"].astype("category")
     if keys.SPATIAL not in adata.obsm:
         try:
             adata.obsm[keys.SPATIAL] = spots.coordinates(adata)
@@ -54,37 +84,81 @@ def read(
     inside = spots.in_tissue(adata)
     if not inside.any():
         raise InputError(f"No spot of {path} is in the tissue. Check its in_tissue column.")
-    return adata if inside.all() else adata[inside].copy()
+    return adata if inside.all() else copied(adata, np.flatnonzero(inside))
 
 
-def _read_kind(path: Path, coordinates: Path | None, images: bool) -> AnnData:
+def _read_kind(
+    path: Path, coordinates: Path | None, images: bool, size: float | str | None
+) -> AnnData:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    if suffix(path) in ANNDATA_SUFFIXES:
-        return read_anndata(path)
+    if table := find_table(path):
+        return read_spatial_data(table)
+    if stored := _anndata_at(path):
+        return read_anndata(stored)
+    if cells := imaging.find_cells(path):
+        platform, (counts, *others) = cells
+        if others:
+            raise InputError(
+                f"{path} holds several sets of cells, such as {counts.name} and {others[0].name}. "
+                "Give one of those files as the input."
+            )
+        return (imaging.read_counts if coordinates else imaging.read_cells)(platform, counts)
+    if matrix := segmented.find_segmented(path, asked=size == SEGMENTED):
+        return segmented.read_segmented(matrix, sample_name(path), images=images)
+    if molecules := find_stereo_seq(path):
+        return read_stereo_seq(molecules, size)
+    if size == SEGMENTED:
+        raise InputError(f"{path} has no {segmented.FOLDER}. Give --bin-size in microns.")
     if path.is_dir() or suffix(path) in TENX_SUFFIXES:
-        inside = list(path.glob("*.h5ad"))
-        if len(inside) == 1 and not any(path.glob("*matrix*")) and not (path / "outs").exists():
-            return read_anndata(inside[0])
-        layout = locate(path)
+        layout = locate(path, float(size) if size else None)
         if coordinates and layout.matrix:
             return read_tenx(layout.matrix)
         return read_space_ranger(layout, sample_name(path), images=images)
     if suffix(path) in TABLE_SUFFIXES:
         return read_count_table(path, coordinates)
-    raise InputError(
-        f"{path} is not a kind of input that can be read. Give a Space Ranger folder, an .h5ad "
-        "file or a table of counts."
+    advice = (
+        "Export it from R as the manual shows"
+        if suffix(path) in (".rds", ".rdata", ".rda")
+        else "Give a platform's output folder, an .h5ad file or a table of counts"
+    )
+    raise InputError(f"{path} is not a kind of input that can be read. {advice}.")
+
+
+def _anndata_at(path: Path) -> Path | None:
+    if suffix(path) in ANNDATA_SUFFIXES:
+        return path
+    inside = list(path.glob("*.h5ad"))
+    has_others = any(path.glob("*matrix*")) or (path / "outs").exists()
+    return inside[0] if len(inside) == 1 and not has_others else None
+
+
+def separate_inputs(path: Path) -> list[Path]:
+    """Each sample of a download folder, or else the path itself."""
+    found = samples_in(path)
+    return found if len(found) > 1 and not imaging.find_cells(path) else [path]
+
+
+def may_hold_samples(path: Path, coordinates: Path | None, sample_key: str | None) -> bool:
+    """Whether the input must be read to learn if it has several samples."""
+    if sample_key == NO_COLUMN:
+        return False
+    if (stored := _anndata_at(path)) and stored.is_file() and not coordinates:
+        wanted = [sample_key] if sample_key else keys.SAMPLE_COLUMNS
+        return not set(map(plain, obs_columns(stored))).isdisjoint(map(plain, wanted))
+    if coordinates or stored or find_table(path):
+        return True
+    return suffix(path) in TABLE_SUFFIXES and not (
+        imaging.find_cells(path) or find_stereo_seq(path)
     )
 
 
 def sample_name(path: Path) -> str:
-    """A file's stem or a folder's name, less the parts that every Space Ranger run shares."""
+    """A file's stem or a folder's name, less the parts that every run of a platform shares."""
     path = path.absolute() if path.name not in ("", "..") else path.resolve()
     name = path.name.removesuffix(".gz")
-    for standard in MATRICES:
-        if name.endswith(standard):
-            return name.removesuffix(standard).strip("_-. ") or sample_name(path.parent)
-    if name == "outs":
+    if standard := STANDARD_NAMES.search(name):
+        return name[: standard.start()].strip("_-. ") or sample_name(path.parent)
+    if STANDARD_FOLDERS.fullmatch(name):
         return sample_name(path.parent)
     return Path(name).stem if path.is_file() or suffix(path) == ".zarr" else name or "sample"

@@ -1,6 +1,7 @@
 """Space Ranger's output, as it writes it or as GEO serves it: flat, prefixed and gzipped."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ POSITIONS = tuple(
 POSITION_COLUMNS = (
     "barcode", "in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"
 )  # fmt: skip
-BIN_FOLDERS = ("square_008um", "square_016um", "square_002um")
+USUAL_BIN = 8
 
 
 @dataclass(frozen=True)
@@ -70,15 +71,22 @@ def _layouts(folder: Path) -> list[Layout]:
     return list(by_prefix.values())
 
 
-def locate(path: Path) -> Layout:
-    """Find the sample that a run folder, an `outs` folder or a matrix file belongs to."""
-    if path.is_file() or path.name in MATRICES:
+def samples_in(folder: Path) -> list[Path]:
+    """The matrix of each sample in a download folder."""
+    return sorted(layout.matrix for layout in _layouts(folder) if layout.matrix)
+
+
+def locate(path: Path, bin_size: float | None = None) -> Layout:
+    """Find the sample that a run folder, an `outs` folder or a matrix file belongs to.
+
+    Of Visium HD's bins, it takes the largest that make up `bin_size`.
+    """
+    if path.is_file() or path.name.endswith(MATRICES):
         prefixes = [prefix for name in MATRICES if (prefix := _prefix(path, name)) is not None]
         folder = path.parent.parent if path.parent.name in MATRICES else path.parent
         return Layout(folder, prefixes[0] if prefixes else "", path)
     outs = path / "outs" if (path / "outs").is_dir() else path
-    bins = [base / name for base in (outs / "binned_outputs", outs) for name in BIN_FOLDERS]
-    for folder in (outs, *bins):
+    for folder in (outs, *_bin_folders(outs, bin_size)):
         layouts = _layouts(folder)
         if len(layouts) > 1:
             raise InputError(
@@ -92,10 +100,24 @@ def locate(path: Path) -> Layout:
     raise no_counts(path)
 
 
+def _bin_folders(outs: Path, wanted: float | None) -> list[Path]:
+    found = {
+        int(match[1]): folder
+        for folder in _files(outs / "binned_outputs") + _files(outs)
+        if (match := re.fullmatch(r"square_(\d+)um", folder.name))
+    }
+    sizes = sorted(found, key=lambda size: (size != USUAL_BIN or bool(wanted), -size))
+    if found and wanted and not (sizes := [size for size in sizes if wanted % size == 0]):
+        raise InputError(
+            f"{outs} has bins of {sorted(found)} µm. Give --bin-size one of these, or a multiple."
+        )
+    return [found[size] for size in sizes]
+
+
 def no_counts(path: Path) -> InputError:
     return InputError(
         f"{path} has no counts: no filtered_feature_bc_matrix.h5, and no matrix.mtx. Give Space "
-        "Ranger's outs folder, an .h5ad file or a table of counts."
+        "Ranger's outs folder, another platform's output, an .h5ad file or a table of counts."
     )
 
 
@@ -119,7 +141,7 @@ def read_space_ranger(layout: Layout, sample: str, *, images: bool) -> AnnData:
     adata.obsm[keys.SPATIAL] = positions[["pxl_col_in_fullres", "pxl_row_in_fullres"]].to_numpy()
     for name in ("in_tissue", "array_row", "array_col"):
         adata.obs[name] = positions[name].to_numpy()
-    adata.uns[keys.SPATIAL] = {sample: _read_images(layout, images)}
+    adata.uns[keys.SPATIAL] = {sample: read_images(layout, images)}
     if table := layout.find("barcode_fluorescence_intensity.csv"):
         stains = read_by_barcode(table, adata.obs_names)
         stains = stains.loc[:, stains.columns.str.lower().str.endswith(("_mean", "_stdev"))]
@@ -146,9 +168,8 @@ def read_positions(path: Path) -> pd.DataFrame:
             f"{examples(table.columns, 7)}. Use the file as Space Ranger wrote it."
         )
     barcodes, in_tissue, *places = found
-    in_tissue = (
-        in_tissue.astype(str).str.upper().map(lambda x: {"TRUE": "1", "FALSE": "0"}.get(x, x))
-    )
+    if not pd.api.types.is_numeric_dtype(in_tissue):
+        in_tissue = in_tissue.str.upper().replace({"TRUE": "1", "FALSE": "0"})
     parsed = [numbers(column, path) for column in (in_tissue, *places)]
     positions = pd.concat(parsed, axis=1, keys=POSITION_COLUMNS[1:]).set_axis(barcodes.to_numpy())
     if (gaps := positions.isna().any(axis=1)).any():
@@ -158,7 +179,7 @@ def read_positions(path: Path) -> pd.DataFrame:
     return positions.apply(lambda x: x.astype(np.int64) if (x % 1 == 0).all() else x)
 
 
-def _read_images(layout: Layout, images: bool) -> dict[str, Any]:
+def read_images(layout: Layout, images: bool) -> dict[str, Any]:
     record: dict[str, Any] = {keys.IMAGES: {}, keys.SCALE_FACTORS: {}}
     if path := layout.find("scalefactors_json.json"):
         with reading(path, "scale factors"), open_file(path) as file:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 
 from tissuedomains.core import keys
@@ -37,25 +38,16 @@ def coordinates(adata: AnnData) -> Floats:
 def in_tissue(adata: AnnData) -> Bools:
     if keys.IN_TISSUE not in adata.obs:
         return np.ones(adata.n_obs, bool)
-    flags = adata.obs[keys.IN_TISSUE].astype(str).str.upper()
-    return ~flags.isin(["0", "0.0", "FALSE"]).to_numpy()
+    codes, flags = pd.factorize(adata.obs[keys.IN_TISSUE], use_na_sentinel=False)
+    return ~flags.astype(str).str.upper().isin(["0", "0.0", "FALSE"])[codes]
 
 
-def check_one_section(adata: AnnData) -> None:
-    for name in keys.SAMPLE_COLUMNS:
-        column = find_column(adata.obs, [name])
-        if column is not None and 1 < column.nunique() < adata.n_obs:
-            raise InputError(
-                f"obs[{column.name!r}] names {column.nunique()} samples "
-                f"({examples(column.unique())}), and their tissue must not be joined. Analyse one "
-                f"at a time: adata[adata.obs[{column.name!r}] == name]. If they are parts of one "
-                "section, rename the column."
-            )
+def check_barcodes(adata: AnnData) -> None:
     if not adata.obs_names.is_unique:
         raise InputError(
             f"The barcodes {examples(adata.obs_names[adata.obs_names.duplicated()])} occur more "
-            "than once, as if sections were joined. Analyse one section at a time, or call "
-            "adata.obs_names_make_unique()."
+            "than once, as if sections were joined. Name the column of obs that tells them apart "
+            "with --sample-key, or call adata.obs_names_make_unique()."
         )
 
 
@@ -67,10 +59,10 @@ def slide_record(adata: AnnData) -> Mapping[str, Any]:
     records = {name: entry for name, entry in entries.items() if isinstance(entry, Mapping)}
     if len(records) <= 1:
         return next(iter(records.values()), {})
-    for name in keys.SAMPLE_COLUMNS:
+    for name in [*keys.SAMPLE_COLUMNS, *adata.obs.select_dtypes("category")]:
         column = find_column(adata.obs, [name])
         if column is not None and str(column.iloc[0]) in records:
-            return records[str(column.iloc[0])]
+            return records[str(column.iloc[0])] if column.nunique() == 1 else {}
     raise InputError(
         f"uns['spatial'] holds several sections ({examples(records)}), and no column of obs says "
         "which this is. Set obs['library_id'], or delete the other entries."

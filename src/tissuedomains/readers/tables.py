@@ -3,7 +3,8 @@
 import csv
 import gzip
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -15,6 +16,7 @@ from tissuedomains.core.errors import InputError, examples, reading
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 LINES_TO_INSPECT = 60
+CELLS_AT_A_TIME = 10_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
 BARCODE_COLUMNS = ("barcode", "barcodes", "spot", "spot_id", "cell", "cell_id", "id")
 MISSING = ("", "NA", "N/A", "NaN", "nan", "#N/A", "<NA>")
@@ -31,55 +33,84 @@ def suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_table(path: Path, *, header: bool = True, text: bool = True) -> pd.DataFrame:
+def read_table(
+    path: Path, *, header: bool = True, text: bool = True, only: Collection[str] = ()
+) -> pd.DataFrame:
     """Read a table without its title and empty rows.
 
     Cells stay text, so that identifiers keep their digits. With `text=False`, only the first two
-    columns and those named as barcodes do, which is much faster on a matrix.
+    columns and those named as barcodes do, which is much faster on a matrix. `only` lists the
+    `plain` names of the columns to read beside the first.
     """
+    (table,) = table_parts(path, header=header, text=text, only=only, n_cells=None)
+    return table
+
+
+def table_parts(
+    path: Path,
+    *,
+    header: bool = True,
+    text: bool = True,
+    only: Collection[str] = (),
+    n_cells: int | None = CELLS_AT_A_TIME,
+) -> Iterator[pd.DataFrame]:
+    """The same, in runs of rows."""
+    n_rows = 0
     with reading(path, "a table (UTF-8 text, .xlsx or .parquet)"):
         if suffix(path) == ".parquet":
-            return pd.read_parquet(path)
-        read = _read_sheet if suffix(path) == ".xlsx" else _read_text
-        names, body = read(path, header, text)
-    names = [""] * (body.shape[1] - len(names)) + names  # R gives row names no header cell.
-    body.columns = [name.strip() for name in names] if header else range(body.shape[1])
+            with open_file(path) as file:
+                yield pd.read_parquet(file)
+            return
+        is_sheet = suffix(path) == ".xlsx"
+        for body in (
+            _read_sheet(path, header) if is_sheet else _read_text(path, header, text, only, n_cells)
+        ):
+            if len(table := _tidy(body, header)):
+                n_rows += len(table)
+                yield table
+    if not n_rows:
+        raise InputError(f"{path} has no rows of data. Check that it is the right file.")
+
+
+def _tidy(body: pd.DataFrame, header: bool) -> pd.DataFrame:
+    body.columns = [name.strip() for name in body.columns] if header else range(body.shape[1])
     for position in np.flatnonzero([not pd.api.types.is_numeric_dtype(t) for t in body.dtypes]):
-        cells = body.iloc[:, position].astype(object)
-        cells = cells.where(cells.isna(), cells.astype(str).str.replace("\xa0", " ").str.strip())
-        body.isetitem(position, cells.mask(cells.isin(MISSING)))
+        cells = body.iloc[:, position].astype("string[pyarrow]")
+        cells = cells.str.replace("\xa0", " ").str.strip()
+        body.isetitem(position, cells.mask(cells.isin(MISSING)).to_numpy(object, na_value=np.nan))
     filled = body.notna()
     is_named = np.array([header and bool(name) for name in body.columns])
     body = body.loc[filled.any(axis=1), filled.any(axis=0).to_numpy() | is_named]
-    if body.empty:
-        raise InputError(f"{path} has no rows of data. Check that it is the right file.")
     return body.reset_index(drop=True)
 
 
-def _read_sheet(path: Path, header: bool, text: bool) -> tuple[list[str], pd.DataFrame]:
+def _read_sheet(path: Path, header: bool) -> Iterator[pd.DataFrame]:
     cells = pd.read_excel(path, header=None, dtype=str, keep_default_na=False).fillna("")
     rows = cells.head(LINES_TO_INSPECT).to_numpy().tolist()
     start = _first_row(rows, path)
-    return rows[start], cells.iloc[start + header :].copy()
+    yield cells.iloc[start + header :].set_axis(rows[start], axis=1).copy()
 
 
-def _read_text(path: Path, header: bool, text: bool) -> tuple[list[str], pd.DataFrame]:
+def _read_text(
+    path: Path, header: bool, text: bool, only: Collection[str], n_cells: int | None
+) -> Iterator[pd.DataFrame]:
     with open_file(path, "rt", encoding="utf-8-sig") as file:
         lines = list(islice(file, LINES_TO_INSPECT))
         separator = max(SEPARATORS, key=lambda candidate: _fit(lines, candidate))
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
         start = _first_row(rows, path)
-        names = rows[start]
         width = max(len(row) for row in rows[start:])
-        named = [
-            i + width - len(names) for i, n in enumerate(names) if n.lower() in BARCODE_COLUMNS
-        ]
+        names = [""] * (width - len(rows[start])) + rows[start]  # R gives row names no header cell.
+        named = [i for i, name in enumerate(names) if name.lower() in BARCODE_COLUMNS]
         file.seek(0)
-        body = pd.read_csv(
+        for body in pd.read_csv(
             file,
             sep=separator,
             header=None,
             names=range(width),
+            usecols=[i for i, name in enumerate(names) if not i or plain(name) in only]
+            if only
+            else None,
             index_col=False,
             skiprows=start + header,
             skipinitialspace=True,
@@ -87,9 +118,12 @@ def _read_text(path: Path, header: bool, text: bool) -> tuple[list[str], pd.Data
             keep_default_na=False,
             na_values=MISSING,
             low_memory=False,
-        )
-    body.attrs["decimal_commas"] = separator == ";"
-    return names, body
+            iterator=True,
+            chunksize=n_cells and n_cells // width + 1,
+        ):
+            body.columns = [names[position] for position in body.columns]
+            body.attrs["decimal_commas"] = separator == ";"
+            yield body
 
 
 def _fit(lines: list[str], separator: str) -> float:
@@ -129,6 +163,8 @@ def as_numbers(column: pd.Series, source: object) -> pd.Series:
     """Parse a column, with decimal points or commas. Cells that are no number become NaN."""
     if pd.api.types.is_numeric_dtype(column):
         return column.astype(float)
+    with suppress(ValueError):
+        return column.astype("string[pyarrow]").astype("float64[pyarrow]").astype(float)
     cells = column.astype(str)
     with_comma = cells[cells.str.contains(",", regex=False)]
     is_ambiguous = len(with_comma) and with_comma.str.fullmatch(GROUPED_THOUSANDS).all()

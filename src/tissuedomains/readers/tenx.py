@@ -13,7 +13,7 @@ from scipy import sparse
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Sparse
 from tissuedomains.core.errors import InputError, reading
-from tissuedomains.core.limits import check_size
+from tissuedomains.core.limits import check_matrix
 from tissuedomains.readers.tables import open_file, suffix
 
 
@@ -29,7 +29,7 @@ def _read_hdf5(path: Path) -> AnnData:
     with open_file(path) as stream, h5py.File(stream, "r") as file:
         group = file["matrix"]
         n_features, n_spots = (int(size) for size in group["shape"][:])
-        _check_declared(path, n_spots, n_features, group["data"].size)
+        check_matrix(path, n_spots, n_features, group["data"].size)
         index_type = np.int32 if group["data"].size < 2**31 else np.int64
         counts = sparse.csr_matrix(
             (
@@ -50,7 +50,7 @@ def _read_matrix_market(path: Path) -> AnnData:
     from scipy.io import mminfo, mmread
 
     n_features, n_spots, n_values = mminfo(path)[:3]
-    _check_declared(path, n_spots, n_features, n_values)
+    check_matrix(path, n_spots, n_features, n_values)
     barcodes, features = (
         pd.read_csv(_sibling(path, names), sep="\t", header=None, dtype=str, na_filter=False)
         for names in (["barcodes.tsv"], ["features.tsv", "genes.tsv"])
@@ -75,11 +75,6 @@ def _sibling(matrix: Path, names: Sequence[str]) -> Path:
     raise InputError(
         f"{matrix.parent} has no {prefix}{names[0]}. Copy the matrix, barcodes and features files."
     )
-
-
-def _check_declared(path: Path, n_spots: int, n_features: int, n_values: int) -> None:
-    for what, size in (("spots", n_spots), ("features", n_features), ("stored values", n_values)):
-        check_size(path, what, size)
 
 
 def _assemble(counts: Sparse, barcodes: Sequence[str], columns: Sequence[Sequence[str]]) -> AnnData:

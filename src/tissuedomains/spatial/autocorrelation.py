@@ -3,28 +3,35 @@
 import numpy as np
 from scipy import sparse
 
-from tissuedomains.core.arrays import Floats, Matrix
-from tissuedomains.core.parallel import thread_map
+from tissuedomains.core.arrays import Floats, Matrix, Sparse
+from tissuedomains.core.parallel import spans, thread_map
 from tissuedomains.spatial.graph import Graph
 
-# Columns are made dense in blocks of about this many values, which stay in the CPU's cache.
-BLOCK_VALUES = 1 << 19
+# Rows are paired in blocks of about this many values, which stay in the CPU's cache.
+BLOCK_VALUES = 1 << 18
 
 
 def autocorrelation(graph: Graph, values: Matrix) -> Floats:
     """Moran's I of each column, with row-normalised weights."""
-    n_spots, n_columns = values.shape
-    width = max(8, BLOCK_VALUES // n_spots)
-    columns = values.tocsc() if sparse.issparse(values) else values
+    if sparse.issparse(values):
+        return _of_sparse(graph.neighbour_mean, values.sorted_indices())
+    centred = values - values.mean(axis=0)
+    shared = np.einsum("ij,ij->j", centred, graph.neighbour_mean @ centred)
+    return shared / np.maximum(np.einsum("ij,ij->j", centred, centred), 1e-20)
 
-    def of_block(start: int) -> Floats:
-        block = columns[:, start : start + width]
-        block = block.toarray(order="C") if sparse.issparse(block) else block.copy()
-        block -= block.mean(axis=0)
-        shared = np.einsum("ij,ij->j", block, graph.neighbour_mean @ block)
-        return shared / np.maximum(np.einsum("ij,ij->j", block, block), 1e-20)
 
-    return np.concatenate(list(thread_map(of_block, range(0, n_columns, width))))
+def _of_sparse(weights: Sparse, values: Sparse) -> Floats:
+    """From the products across each edge, so that the cost follows the stored values."""
+    n_spots, edges = values.shape[0], sparse.triu(weights + weights.T)
+
+    def products(span: slice) -> Floats:
+        return edges.data[span] @ values[edges.row[span]].multiply(values[edges.col[span]])
+
+    size = max(BLOCK_VALUES * n_spots // max(values.nnz, 1), 1)
+    shared = sum(thread_map(products, spans(edges.nnz, size)), np.zeros(values.shape[1]))
+    means = values.sum(axis=0, dtype=np.float64) / n_spots
+    squares = values.power(2).sum(axis=0, dtype=np.float64) - n_spots * means**2
+    return (shared - means * (weights.sum(axis=0) @ values)) / np.maximum(squares, 1e-6)
 
 
 def shuffled_spread(graph: Graph) -> float:

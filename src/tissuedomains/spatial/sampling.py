@@ -1,8 +1,13 @@
 """Samples of spots that do not depend on the order of the rows."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tissuedomains.core.arrays import Floats, Ints
+
+WINDOW = 512
+FEWEST_PER_SECTION = 50
 
 
 def spread_sample(key: Floats, size: int) -> Ints:
@@ -11,3 +16,33 @@ def spread_sample(key: Floats, size: int) -> Ints:
     if len(order) <= size:
         return order
     return order[np.linspace(0, len(order) - 1, size).astype(int)]
+
+
+def sample_sizes(sizes: Sequence[int], total: int) -> list[int]:
+    """Equal shares of `total` for each section. What a small one cannot use goes to the rest."""
+    ascending = np.sort(sizes)
+    shares = (total - np.cumsum(ascending) + ascending) / np.arange(len(sizes), 0, -1)
+    return np.minimum(sizes, max(int(shares.max()), FEWEST_PER_SECTION)).tolist()
+
+
+def even_rows(n_rows: int, size: int) -> Ints:
+    """At most `size` rows. In `curve_order` they cover the tissue evenly."""
+    return np.linspace(0, n_rows - 1, min(size, n_rows)).round().astype(int)
+
+
+def window_rows(n_rows: int, size: int) -> Ints:
+    """About `size` rows in runs. In `curve_order` each run is a compact window of the tissue."""
+    if n_rows <= max(size, WINDOW):
+        return np.arange(n_rows)
+    count = max(size // WINDOW, 1)
+    starts = ((np.arange(count) + 0.5) * n_rows / count - WINDOW / 2).astype(int)
+    return (starts[:, None] + np.arange(WINDOW)).ravel()
+
+
+def curve_order(coordinates: Floats) -> Ints:
+    """Rows along a Z-order curve. Neighbours are then close in memory, which is much faster."""
+    places = coordinates[:, :2] - coordinates[:, :2].min(axis=0)
+    cells = (places * ((2**24 - 1) / (places.max() or 1))).astype(np.uint32)
+    spread = sum(((np.arange(4096, dtype=np.uint64) >> bit) & 1) << 2 * bit for bit in range(12))
+    x, y = (np.take(spread, axis & 4095) | np.take(spread, axis >> 12) << 24 for axis in cells.T)
+    return np.argsort(x | y << 1, kind="stable")

@@ -1,22 +1,27 @@
 """Smoothing over the neighbour graph, and the choice of how far to smooth."""
 
+import math
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
+from functools import reduce
 from itertools import tee
 
 import numpy as np
 from scipy import sparse
 
 from tissuedomains.core.arrays import Bools, Floats, Ints, Sparse
+from tissuedomains.core.parallel import spans, thread_map
 from tissuedomains.spatial.graph import Graph, normalise_rows, with_self
 from tissuedomains.spatial.sampling import spread_sample
 
 MAX_STEPS = 16
 # No column is smoothed more than this many times as far as all of them together.
 COLUMN_REACH = 3
+COLUMNS_AT_A_TIME = 16
 MAX_PROBES = 6000
 GAIN_PROBES = 300
+EDGE_PROBES = 200_000
 # An edge's weight halves when its ends differ by this many typical differences.
 EDGE_STEP = 6.0
 LEAST_DEPOSIT_SHARE = 0.005
@@ -32,10 +37,17 @@ class Scale:
 
 def smooth(smoother: Sparse, values: Floats, steps: int | Ints) -> Floats:
     """Apply `smoother` a number of times, which may differ by column."""
-    result = values.copy()
-    for step in range(1, int(np.max(steps)) + 1):
-        values = smoother @ values
-        np.copyto(result, values, where=np.equal(steps, step))
+    result, each = np.empty_like(values), np.broadcast_to(steps, values.shape[1])
+
+    def of_columns(columns: slice) -> None:
+        part = np.ascontiguousarray(values[:, columns])
+        for step in range(each[columns].max() + 1):
+            part = smoother @ part if step else part
+            if (done := each[columns] == step).any():
+                np.copyto(result[:, columns], part, where=done)
+
+    width = math.ceil(values.shape[1] / math.ceil(values.shape[1] / COLUMNS_AT_A_TIME))
+    list(thread_map(of_columns, spans(values.shape[1], width)))
     return result
 
 
@@ -93,24 +105,25 @@ def shuffled_gain(graph: Graph, steps: int, key: Floats) -> float:
 
 def edge_preserving_smoother(graph: Graph, values: Floats) -> Sparse:
     """A smoother that does not mix spots across a sharp step in any column of `values`."""
-    edges = graph.adjacency.tocoo()
-    step = np.minimum(_steps(graph, values).max(axis=1) / EDGE_STEP, 10)
-    weights = sparse.csr_array((1 / (1 + step**6), (edges.row, edges.col)), shape=edges.shape)
+    weights = graph.adjacency.copy()
+    largest = reduce(np.maximum, _steps(graph, values))
+    weights.data = 1 / (1 + np.minimum(largest / EDGE_STEP, 10) ** 6)
     return normalise_rows(with_self(weights))
 
 
 def stands_out(graph: Graph, values: Floats) -> Bools:
     """Which columns have spots far from their neighbours, as deposits one spot wide are."""
-    steps = _steps(graph, values)
-    far = (steps > 2 * EDGE_STEP).mean(axis=0)
-    # Noise with a heavy tail has more middling steps than far ones.
-    return (far > LEAST_DEPOSIT_SHARE) & (far > (steps > EDGE_STEP).mean(axis=0) / 2)
-
-
-def _steps(graph: Graph, values: Floats) -> Floats:
-    """Edges × columns: the difference between an edge's ends, in typical differences."""
-    edges = graph.adjacency.tocoo()
-    differences = np.abs(values[edges.row] - values[edges.col])
-    return differences / np.maximum(
-        np.median(differences, axis=0), 1e-2 * values.std(axis=0) + 1e-30
+    far, middling = np.transpose(
+        [[np.mean(one > 2 * EDGE_STEP), np.mean(one > EDGE_STEP)] for one in _steps(graph, values)]
     )
+    # Noise with a heavy tail has more middling steps than far ones.
+    return (far > LEAST_DEPOSIT_SHARE) & (far > middling / 2)
+
+
+def _steps(graph: Graph, values: Floats) -> Iterator[Floats]:
+    """For each column, the difference between each edge's ends, in typical differences."""
+    edges = graph.adjacency.tocoo()
+    for column in map(np.ascontiguousarray, values.T):
+        differences = np.abs(column[edges.row] - column[edges.col])
+        typical = np.median(differences[:: len(differences) // EDGE_PROBES + 1])
+        yield differences / max(typical, 1e-2 * column.std() + np.float32(1e-30))

@@ -1,7 +1,7 @@
 """Networks and clustering methods side by side, on one section."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,15 @@ from anndata import AnnData
 
 from tissuedomains.analysis.agreement import score
 from tissuedomains.clustering.classical import calinski_harabasz
-from tissuedomains.core.parallel import serial_blas
+from tissuedomains.core.errors import InputError
+from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress
-from tissuedomains.core.settings import FIELDS, choices
+from tissuedomains.core.settings import FIELDS, choices, resolve
 from tissuedomains.embedding.registry import COLOUR
 from tissuedomains.images.opening import ImageSource
-from tissuedomains.spatial.graph import neighbour_graph
-from tissuedomains.workflows.regions import describe, group_regions, per_section, reduce_features
+from tissuedomains.workflows.description import describe
+from tissuedomains.workflows.regions import group_regions, reduce_features
+from tissuedomains.workflows.specimens import Specimen, gather
 
 
 def compare_regions(
@@ -39,39 +41,46 @@ def compare_regions(
     in the same region, and `ari_to_first` the agreement with the first row. With an annotation,
     `ari` and `nmi` score against it.
     """
-    resolved, progress = (
-        per_section(adata, image, preset, n_regions, settings)[2][0],
-        progress or Progress(),
+    _, specimens = gather(
+        adata, image, None, partial(resolve, "morphology", preset, n_regions), settings
     )
-    models: Sequence[str] = list(dict.fromkeys([*resolved.model, COLOUR]))
-    described = describe(adata, image, replace(resolved, model=tuple(models)), progress)
-    edges = neighbour_graph(described.coordinates, resolved.n_neighbours).adjacency.tocoo()
+    if len(specimens) > 1:
+        raise InputError("This AnnData holds several sections. Compare on one at a time.")
+    with own_threads(specimens[0].settings.threads):
+        return compare_on(specimens[0], annotation, progress or Progress())
+
+
+def compare_on(
+    specimen: Specimen, annotation: pd.Series | None, progress: Progress
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    settings = specimen.settings
+    models = tuple(dict.fromkeys([*settings.model, COLOUR]))
+    described = describe(replace(specimen, settings=replace(settings, model=models)), progress)
+    tissue, rows = described.spots.tissue, []
+    edges, labels = (
+        tissue.graph.adjacency.tocoo(),
+        pd.DataFrame(index=described.spots.frame.obs_names),
+    )
     methods: dict[Any, None] = dict.fromkeys(
-        [resolved.region_clustering, *choices(FIELDS["region_clustering"].type)]
+        [settings.region_clustering, *choices(FIELDS["region_clustering"].type)]
     )
-    rows, labels = [], pd.DataFrame(index=adata.obs_names)
     for model, features in zip(models, described.networks, strict=True):
-        with serial_blas():
-            reduction = reduce_features(
-                [replace(described, networks=[features])], resolved, progress
-            )
+        alone = replace(described, networks=[features])
+        reduction = reduce_features([alone], np.zeros(1, int), settings, progress)
         for method in methods:
-            with serial_blas():
-                (regions,) = group_regions(
-                    reduction, replace(resolved, region_clustering=method), progress
-                )
-            found, codes = regions.domains.labels, np.full(adata.n_obs, -1)
-            codes[described.usable] = found
-            names = [str(number + 1) for number in range(regions.domains.count)]
+            (regions,) = group_regions(
+                reduction, replace(settings, region_clustering=method), progress
+            ).domains
+            found, codes = regions.labels, np.full(len(labels), -1)
+            codes[tissue.rows] = found
+            names = [str(number + 1) for number in range(regions.count)]
             column = labels[f"{model}, {method}"] = pd.Series(
                 pd.Categorical.from_codes(codes, names), labels.index
             )
             row = {"model": model, "clustering": method, "n_regions": len(names)}
-            row["calinski_harabasz"] = calinski_harabasz(regions.reduced, found)
+            row["calinski_harabasz"] = calinski_harabasz(reduction.embeddings[0].fine, found)
             row["coherence"] = (found[edges.row] == found[edges.col]).mean()
             row["ari_to_first"] = score(column, labels.iloc[:, 0])["ari"]
-            rows.append(
-                row
-                | ({} if annotation is None else score(column, annotation.reindex(labels.index)))
-            )
+            scores = {} if annotation is None else score(column, annotation.reindex(labels.index))
+            rows.append(row | scores)
     return pd.DataFrame(rows), labels

@@ -12,7 +12,7 @@ from tissuedomains.core.arrays import Bools, Floats
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
-from tissuedomains.modalities.modality import Measurement
+from tissuedomains.modalities.modality import Measurement, measurement_of
 from tissuedomains.readers import spots
 from tissuedomains.readers.barcodes import match_barcodes
 from tissuedomains.readers.labels import read_list
@@ -24,7 +24,9 @@ class Exclusions:
     """Each spot keeps the first reason that applies to it."""
 
     def __init__(self, n_spots: int, progress: Progress) -> None:
-        self.reasons = pd.Categorical.from_codes(np.full(n_spots, -1), pd.Index([], dtype=object))
+        self.reasons = pd.Categorical.from_codes(
+            np.full(n_spots, -1, np.int8), pd.Index([], dtype=object)
+        )
         self._progress = progress
 
     @property
@@ -121,11 +123,11 @@ def without_genes(
             raise InputError(f"--exclude-genes leaves nothing of {name}. Narrow it.")
         if dropped[name].any():
             progress.note(f"{dropped[name].sum():,} features of {name} were left out of the fit.")
-            values, present = one.values[:, np.flatnonzero(~dropped[name])], one.present.copy()
-            present[one.present] = left = (np.diff(values.indptr) > 0) | (
-                one.assay == "precomputed"
+            columns = np.flatnonzero(~dropped[name])
+            left, present = (
+                measurement_of(one.assay, one.values[:, columns], one.names[columns]),
+                one.present.copy(),
             )
-            kept[name] = replace(
-                one, values=values[left], names=one.names[~dropped[name]], present=present
-            )
+            present[one.present] = left.present
+            kept[name] = replace(left, present=present)
     return kept

@@ -1,7 +1,8 @@
 """What domains are: their markers, their summed counts, and their shapes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,80 @@ from anndata import AnnData
 from scipy import sparse
 
 from tissuedomains.analysis.geometry import Territory, territory
-from tissuedomains.analysis.markers import MAX_GROUPS, marker_table, rank_sums
+from tissuedomains.analysis.markers import MAX_GROUPS, RankSums, marker_table, rank_sums
+from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.readers import spots
 from tissuedomains.readers.bundled import microns_per_unit
-from tissuedomains.workflows.pooling import Pool, Sections, required_pools
+from tissuedomains.readers.samples import subset
+from tissuedomains.workflows.pooling import Pool, pools
+from tissuedomains.workflows.results import stored_sample_key, stored_samples
+from tissuedomains.workflows.specimens import Part, Sections, as_list, parts_of
+
+
+@dataclass(frozen=True)
+class Tally:
+    """One section's totals of one assay, by label. They stand in for its counts."""
+
+    labels: pd.Index
+    features: pd.Index
+    ranks: RankSums
+    counts: Floats
+
+
+Tallies = dict[str, Tally]
+"""By assay."""
+
+
+def tally(found: Iterable[Pool]) -> Tallies:
+    tallies = {}
+    for pool in found:
+        names, codes = pool.labels.cat.categories, pool.labels.cat.codes.to_numpy()
+        if len(names) > MAX_GROUPS:
+            raise InputError(
+                f"Markers need at most {MAX_GROUPS} labels, and there are {len(names)}."
+            )
+        members = sparse.csr_array(
+            (np.ones(len(codes)), (codes, np.arange(len(codes)))), (len(names), len(codes))
+        )
+        ranks = rank_sums(pool.expression, codes, len(names))
+        tallies[pool.assay] = Tally(names, pool.genes, ranks, (members @ pool.counts).toarray())
+    return tallies
+
+
+def labelled_parts(adata: Sections, key: str) -> list[Part]:
+    if any(key not in one.obs for one in as_list(adata)):
+        raise InputError(
+            f"obs has no column {key!r}. Run td.find_domains or td.find_regions first."
+        )
+    return parts_of(adata, lambda one: stored_sample_key(one, key))
+
+
+def _tally_each(adata: Sections, key: str) -> dict[str, Tallies]:
+    owners = as_list(adata)
+    return {
+        part.name: tally(pools(subset(owners[part.owner], part.rows), key))
+        for part in labelled_parts(adata, key)
+    }
+
+
+def shared_features(sections: Sequence[Tallies]) -> dict[str, pd.Index]:
+    """For each assay that every section has."""
+    shared = {
+        assay: reduce(
+            lambda first, second: first.intersection(second, sort=False),
+            (one[assay].features for one in sections),
+        )
+        for assay in sections[0]
+        if all(assay in one for one in sections)
+    }
+    return {assay: features for assay, features in shared.items() if len(features)}
+
+
+def _required(sections: Sequence[Tallies]) -> dict[str, pd.Index]:
+    if shared := shared_features(sections):
+        return shared
+    raise InputError("This needs counts in every section, of features that they share.")
 
 
 def find_markers(adata: Sections, key: str = "domain") -> pd.DataFrame:
@@ -28,19 +98,20 @@ def find_markers(adata: Sections, key: str = "domain") -> pd.DataFrame:
     `auc` and `log2_fold_change`, the share of spots that detect it inside and outside, `p_value`,
     and `p_adjusted` by Benjamini and Hochberg within the domain.
     """
-    return markers_of(required_pools(adata, key))
+    return markers_of(list(_tally_each(adata, key).values()))
 
 
-def markers_of(pools: Sequence[Pool]) -> pd.DataFrame:
+def markers_of(sections: Sequence[Tallies]) -> pd.DataFrame:
     tables = {}
-    for pool in pools:
-        names = pool.labels.cat.categories
-        if len(names) > MAX_GROUPS:
-            raise InputError(
-                f"Markers need at most {MAX_GROUPS} labels, and there are {len(names)}."
-            )
-        sums = rank_sums(pool.expression, pool.labels.cat.codes.to_numpy(), len(names))
-        tables[pool.assay] = marker_table(sums, names, pool.genes)
+    for assay, features in _required(sections).items():
+        own = [one[assay] for one in sections]
+        sizes = pd.concat([pd.Series(one.ranks.sizes, one.labels) for one in own])
+        names = sizes.groupby(level=0, sort=False).sum().loc[lambda size: size > 0].index
+        sums = (
+            one.ranks.reindexed(one.labels.get_indexer(names), one.features.get_indexer(features))
+            for one in own
+        )
+        tables[assay] = marker_table(sums, names, features)
     return pd.concat(tables, names=["assay"]).reset_index("assay").reset_index(drop=True)
 
 
@@ -52,14 +123,20 @@ def pseudobulk(
     adata: Sections, key: str = "domain", samples: Sequence[str] | None = None
 ) -> pd.DataFrame:
     """Features × (sample, domain): summed raw counts, for tests with samples as the replicates."""
-    pool = required_pools(adata, key)[0]
-    names = np.array(samples or [str(number + 1) for number in range(len(pool.sections))])
-    codes, pairs = pd.MultiIndex.from_arrays([pool.owners, pool.labels]).factorize(sort=True)
-    members = sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
-    columns = pd.MultiIndex.from_tuples(
-        [(names[owner], label) for owner, label in pairs], names=["sample", key]
-    )
-    return pd.DataFrame((members @ pool.counts).toarray().T, pool.genes.rename("feature"), columns)
+    each = _tally_each(adata, key)
+    return summed_counts(dict(zip(samples or each, each.values(), strict=True)), key)
+
+
+def summed_counts(sections: dict[str, Tallies], key: str) -> pd.DataFrame:
+    assay, features = next(iter(_required(list(sections.values())).items()))
+    tables = {
+        name: pd.DataFrame(own.counts.T, own.features, own.labels).loc[
+            features, own.ranks.sizes > 0
+        ]
+        for name, tallies in sections.items()
+        for own in [tallies[assay]]
+    }
+    return pd.concat(tables, axis=1, names=["sample", key]).rename_axis("feature")
 
 
 @dataclass(frozen=True)
@@ -82,6 +159,8 @@ def measure_domains(adata: AnnData, key: str = "domain") -> Shapes:
         raise InputError(
             f"obs has no column {key!r}. Run td.find_domains or td.find_regions first."
         )
+    if stored_samples(adata, key):
+        raise InputError("This AnnData holds several sections. Measure one at a time.")
     labels, places = (
         adata.obs[key].astype("category"),
         spots.coordinates(adata)[:, :2].astype(float),
@@ -107,6 +186,8 @@ def measure_domains(adata: AnnData, key: str = "domain") -> Shapes:
 def known_scale(adata: AnnData, key: str) -> float | None:
     """Microns in a unit of the coordinates, from the result under `key` or from the platform."""
     record, places = adata.uns.get(key), spots.coordinates(adata)
+    if stored_samples(adata, key):
+        return None
     if isinstance(record, dict) and "microns_per_unit" in record:
         return float(record["microns_per_unit"])
     return microns_per_unit(adata, places[np.isfinite(places).all(axis=1)])

@@ -8,13 +8,16 @@ from tissuedomains.analysis.factor_links import factor_genes, relative_activity
 from tissuedomains.analysis.factors import fit_factors
 from tissuedomains.core import keys
 from tissuedomains.core.errors import InputError
-from tissuedomains.core.parallel import serial_blas
+from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress
 from tissuedomains.embedding.components import principal_components
 from tissuedomains.embedding.scaling import column_moments
 from tissuedomains.readers import spots
+from tissuedomains.readers.samples import subset
 from tissuedomains.workflows.encoding import stream
-from tissuedomains.workflows.pooling import Pool, Sections, required_pools
+from tissuedomains.workflows.explain import labelled_parts
+from tissuedomains.workflows.pooling import Pool, required_pools
+from tissuedomains.workflows.specimens import Sections, as_list
 
 FACTOR_GENES = 5000
 GAMMA_PRIOR = 0.1
@@ -55,7 +58,7 @@ def link_genes(
     )
     if n_factors < 1:
         raise InputError(f"n_factors must be at least 1, not {n_factors}.")
-    with serial_blas(), progress.stage("gene factors"):
+    with own_threads(), progress.stage("gene factors"):
         abundant = np.sort(np.argsort(-pooled.counts.sum(axis=0))[:FACTOR_GENES])
         counts, rng = pooled.counts[:, abundant], stream(seed, "factors")
         factors = fit_factors(
@@ -94,7 +97,12 @@ def predict_genes(adata: Sections, *, key: str = "region", seed: int = 0) -> pd.
     baseline. `attrs` has the validation, and both means over the training spots' 50 most
     variable genes.
     """
-    pooled, names, rng = pooled_counts(adata, key), keys.ResultKeys(key), stream(seed, "prediction")
+    sections = [subset(as_list(adata)[one.owner], one.rows) for one in labelled_parts(adata, key)]
+    pooled, names, rng = (
+        pooled_counts(sections, key),
+        keys.ResultKeys(key),
+        stream(seed, "prediction"),
+    )
     expression, is_single = pooled.expression, len(pooled.sections) == 1
     if is_single:
         section, record = pooled.sections[0], pooled.sections[0].uns[key]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,11 +15,10 @@ from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.progress import Progress
 from tissuedomains.embedding.scaling import log_per_ten_thousand, with_data
 from tissuedomains.modalities.assays import measurements_in
-from tissuedomains.modalities.counts import as_sparse
+from tissuedomains.modalities.counts import stored
 from tissuedomains.modalities.modality import Measurement
 from tissuedomains.modalities.protein import SMALLEST_PANEL_TO_CENTRE
-
-Sections: TypeAlias = AnnData | Sequence[AnnData]
+from tissuedomains.workflows.specimens import Sections, as_list
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ class Pool:
 
 def pools(adata: Sections, key: str) -> list[Pool]:
     """One for each molecular assay that every section has."""
-    sections = [adata] if isinstance(adata, AnnData) else list(adata)
+    sections = as_list(adata)
     if any(key not in one.obs for one in sections):
         raise InputError(
             f"obs has no column {key!r}. Run td.find_domains or td.find_regions first."
@@ -74,7 +72,7 @@ def molecules(adata: AnnData, key: str) -> dict[str, Measurement]:
     if (added := adata.obsm.get(ResultKeys(key).protein)) is not None:
         present = added.notna().all(axis=1).to_numpy()
         found["protein"] = Measurement(
-            "protein", as_sparse(added[present], "protein"), added.columns, present
+            "protein", stored("protein", added[present], added.T).values, added.columns, present
         )
     return found
 
@@ -86,7 +84,9 @@ def _pool(assay: str, sections: list[AnnData], measured: Sequence[Measurement], 
     rows, parts, labels = [], [], []
     for section, one in zip(sections, measured, strict=True):
         rows.append(one.present & section.obs[key].notna().to_numpy())
-        values, first = one.among(rows[-1]).values, np.flatnonzero(~one.names.duplicated())
+        values, first = one.values, np.flatnonzero(~one.names.duplicated())
+        if rows[-1].sum() < values.shape[0]:
+            values = values[one.value_rows(np.flatnonzero(rows[-1]))]
         parts.append(
             values
             if one.names.equals(genes)
@@ -95,4 +95,4 @@ def _pool(assay: str, sections: list[AnnData], measured: Sequence[Measurement], 
         labels.append(section.obs[key][rows[-1]].astype("category").cat.rename_categories(str))
     joined = pd.Series(pd.api.types.union_categoricals(labels))
     counts = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
-    return Pool(assay, sections, rows, counts, genes, joined.cat.remove_unused_categories())
+    return Pool(assay, sections, rows, counts, genes, joined)

@@ -1,68 +1,123 @@
 """Going coarser or finer from a stored result, without fitting again."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import islice
+from typing import Any
+
 import numpy as np
-from anndata import AnnData
 
 from tissuedomains.clustering import hierarchy
-from tissuedomains.clustering.hierarchy import Domains
-from tissuedomains.clustering.partition import in_tissue_order
+from tissuedomains.clustering.hierarchy import Domains, joined_domains, without_empty
+from tissuedomains.clustering.ordering import in_tissue_order
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.keys import ResultKeys
-from tissuedomains.core.parallel import serial_blas
+from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.settings import domain_count
-from tissuedomains.readers import spots
-from tissuedomains.spatial.graph import Graph
-from tissuedomains.workflows.results import Result, load, stored_graph, update
+from tissuedomains.readers.samples import copied
+from tissuedomains.spatial.graph import Graph, joint_graph
+from tissuedomains.workflows.results import Result, load, update
+from tissuedomains.workflows.specimens import Sections, as_list, like
+
+
+@dataclass(frozen=True)
+class Stored:
+    """The results of one fit, one after another."""
+
+    results: Sequence[Result]
+
+    def __post_init__(self) -> None:
+        kinds = {
+            (tuple(one.names or ()), one.embedding.shape[1], one.record.get("fit"))
+            for one in self.results
+        }
+        if len(kinds) > 1:
+            raise InputError("These sections were not fitted together. Take them one at a time.")
+
+    @cached_property
+    def all_domains(self) -> Domains:
+        return joined_domains([one.domains for one in self.results])
+
+    @cached_property
+    def domains(self) -> Domains:
+        """Those that have spots here."""
+        return without_empty(self.all_domains.labels, self.all_domains.probabilities)
+
+    @property
+    def names(self) -> list[str]:
+        return np.array(self.results[0].names)[np.unique(self.all_domains.labels)].tolist()
+
+    @cached_property
+    def embedding(self) -> Floats:
+        return np.vstack([one.embedding for one in self.results])
+
+    @cached_property
+    def graph(self) -> Graph:
+        return joint_graph([one.tissue.graph for one in self.results])
+
+    def cuts(self, counts: range) -> dict[int, Callable[[], Domains]]:
+        """The domains at each of these counts that can be reached, made when asked for."""
+        own, places = self.domains, np.vstack([one.tissue.places for one in self.results])
+        merges = hierarchy.coarsenings(own, self.embedding, self.graph)
+        groups = list(islice(merges, own.count - counts[0])) if counts[0] < own.count else []
+        steps = hierarchy.refinements(own, self.embedding)
+        splits = [split for split, _ in islice(steps, max(counts[-1] - own.count, 0))]
+
+        def cut(count: int) -> Domains:
+            domains = own.regroup(groups[own.count - count - 1]) if count < own.count else own
+            for split in splits[: max(count - own.count, 0)]:
+                domains = split.apply(domains, self.embedding)
+            return in_tissue_order(domains, places, self.graph)
+
+        return {count: partial(cut, count) for count in counts if count <= own.count + len(splits)}
+
+    def parts(self, domains: Domains) -> list[Domains]:
+        return domains.parts(len(one.embedding) for one in self.results)
 
 
 def recut(
-    adata: AnnData,
+    adata: Sections,
     n_domains: int | None = None,
     *,
     split: str | int | None = None,
     key: str = "domain",
     key_added: str | None = None,
     copy: bool = False,
-) -> AnnData | None:
+) -> Any:
     """Merge or divide the domains that `find_domains` stored under `key`.
 
     Give `n_domains`, or the one domain to `split` in two. The new domains nest with the old:
     no border moves. A split keeps the other domains' names and adds the next free number.
+    Give all the sections of a cohort together, so that they keep sharing their domains.
 
     Writes the same fields as `find_domains`, under `key_added`, which is `key` by default.
     """
     count = domain_count(n_domains)
     if (count is None) == (split is None):
         raise InputError("Give either a number of domains or one domain to split.")
-    result, names = load(adata, ResultKeys(key)), None
-    with serial_blas():
-        graph = stored_graph(adata, result)
+    stored, names = Stored([load(one, ResultKeys(key)) for one in as_list(adata)]), None
+    with own_threads():
         if count is None:
-            names = list(adata.obs[key].cat.remove_unused_categories().cat.categories.astype(str))
-            if str(split) not in names:
-                raise InputError(
-                    f"There is no domain {split!r}. Choose among {examples(names, 30)}."
-                )
-            count = len(names) + 1
-            domains = hierarchy.split(result.domains, names.index(str(split)), result.embedding)
-            names.append(
-                next(str(free) for free in range(count, 2 * count + 1) if str(free) not in names)
-            )
+            domains, names = _split(stored, str(split))
+        elif cut := stored.cuts(range(count, count + 1)).get(count):
+            domains = cut()
         else:
-            domains = cut(
-                result, count, np.asarray(spots.coordinates(adata), float)[result.usable], graph
-            )
-        if domains.count < count:
             raise InputError(f"These spots cannot be divided into {count} domains. Ask for fewer.")
-        target = adata.to_memory(copy=True) if copy else adata
-        update(target, ResultKeys(key_added or key), result, domains, graph, names)
-    return target if copy else None
+        targets = [copied(one) if copy else one for one in as_list(adata)]
+        for target, result, own in zip(targets, stored.results, stored.parts(domains), strict=True):
+            update(target, ResultKeys(key_added or key), result, own, names)
+    return like(adata, targets) if copy else None
 
 
-def cut(result: Result, count: int, coordinates: Floats, graph: Graph) -> Domains:
-    if count < result.domains.count:
-        domains = hierarchy.coarsen(result.domains, count, result.embedding, graph)
-    else:
-        domains = hierarchy.refine(result.domains, count, result.embedding)
-    return in_tissue_order(domains, coordinates, graph)
+def _split(stored: Stored, name: str) -> tuple[Domains, list[str]]:
+    names = stored.names
+    if name not in names:
+        raise InputError(f"There is no domain {name!r}. Choose among {examples(names, 30)}.")
+    split = hierarchy.fit_split(stored.domains, names.index(name), stored.embedding)
+    if not split.gain:
+        raise InputError(f"The spots of domain {name!r} cannot be divided. Choose another.")
+    taken = stored.results[0].names or ()
+    free = next(str(n) for n in range(len(taken) + 1, 2 * len(taken) + 2) if str(n) not in taken)
+    return split.apply(stored.domains, stored.embedding), [*names, free]

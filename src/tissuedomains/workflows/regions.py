@@ -2,85 +2,61 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from anndata import AnnData
 
 from tissuedomains.clustering import classical
-from tissuedomains.clustering.hierarchy import Domains
-from tissuedomains.clustering.partition import in_tissue_order, partition
+from tissuedomains.clustering.batches import align
+from tissuedomains.clustering.hierarchy import Domains, joined_domains
+from tissuedomains.clustering.ordering import in_tissue_order, overlaid
+from tissuedomains.clustering.partition import fit_classifier
 from tissuedomains.core import keys
-from tissuedomains.core.arrays import Bools, Floats
-from tissuedomains.core.errors import InputError
-from tissuedomains.core.parallel import serial_blas
+from tissuedomains.core.arrays import Floats, Ints
+from tissuedomains.core.cache import digest
+from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress
-from tissuedomains.core.settings import PER_SECTION_SETTINGS, Settings, recorded, resolve, spread
-from tissuedomains.embedding.contrast import fit_contrast_encoder
-from tissuedomains.embedding.fusion import Embedding
+from tissuedomains.core.settings import Settings, recorded, resolve
+from tissuedomains.core.workers import Workers, connect
+from tissuedomains.embedding.contrast import fit_contrast_encoder, subspace
+from tissuedomains.embedding.fusion import Embedding, stacked
 from tissuedomains.embedding.manifold import DIMENSIONS, two_stage_umap
-from tissuedomains.embedding.tiling import colour_baseline, side_by_side
-from tissuedomains.images.opening import ImageSource
-from tissuedomains.modalities.assays import measurements_in
-from tissuedomains.modalities.pretrained import as_scan, pretrained_features
-from tissuedomains.modalities.scan import Section, sight
-from tissuedomains.readers import spots
-from tissuedomains.readers.bundled import coordinate_scale
-from tissuedomains.spatial.graph import Graph, neighbour_graph
-from tissuedomains.spatial.layout import in_a_row
+from tissuedomains.embedding.tiling import side_by_side
+from tissuedomains.spatial.graph import joint_graph
+from tissuedomains.workflows.description import Described, check_section, describe
+from tissuedomains.workflows.design import batch_codes, note_absent_domains
 from tissuedomains.workflows.encoding import stream
-from tissuedomains.workflows.exclusion import screen_spots
-from tissuedomains.workflows.pictures import preview
-from tissuedomains.workflows.results import Result, store, store_exclusions
-
-FEWEST_SPOTS = 20
-# Glass varies by less than this share of white.
-BLANK = 0.015
-
-
-@dataclass(frozen=True)
-class Described:
-    """One section's spots on the image, and their features."""
-
-    left_out: pd.Categorical
-    coordinates: Floats
-    networks: list[Floats]
-    colours: Floats
-    image: dict[str, Any]
-
-    @property
-    def usable(self) -> Bools:
-        return self.left_out.isna()
+from tissuedomains.workflows.outcome import Outcome, deliver
+from tissuedomains.workflows.results import Result
+from tissuedomains.workflows.specimens import Sections, Specimen, for_each, gather
+from tissuedomains.workflows.tissue import Tissue
 
 
 @dataclass(frozen=True)
 class Reduction:
-    """Several sections' reduced features, one after another."""
+    """Each section's reduced features."""
 
-    embedding: Embedding
-    rgb: Floats
-    coordinates: Floats
-    graph: Graph
-    sizes: list[int]
+    embeddings: list[Embedding]
+    colours: list[Floats]
+    tissues: list[Tissue]
 
 
 @dataclass(frozen=True)
 class Regions:
-    domains: Domains
-    reduced: Floats
-    rgb: Floats
+    domains: list[Domains]
     count_scores: dict[int, float]
 
 
 def find_regions(
-    adata: AnnData | Sequence[AnnData],
+    adata: Sections,
     n_regions: int | str = "auto",
     *,
-    image: ImageSource | Sequence[ImageSource | None] | None = None,
+    image: Any = None,
     preset: str = "default",
     key_added: str = "region",
     copy: bool = False,
+    scheduler: Any = None,
     progress: Progress | None = None,
     **settings: Any,
 ) -> Any:
@@ -89,14 +65,16 @@ def find_regions(
     Parameters
     ----------
     adata
-        A section, or a list of sections. Counts are not needed. For a slide without spots,
-        start from `td.tile_slide`.
+        A section, or several as for `find_domains`. Counts are not needed. For a slide without
+        spots, start from `td.tile_slide`.
     n_regions
         How many regions to find, or `"auto"` for the paper's Calinski–Harabasz rule.
     image
         A file or an array, or a list of one for each section. The bundled picture by default.
     copy
         Return copies with the result, and leave `adata` as it is.
+    scheduler
+        A Dask client or a scheduler's address. Its workers then run the networks.
     **settings
         Any option of `tissuedomains morphology`, such as `seed=1`, `microns_per_pixel=0.5`,
         `model=["timm/resnet50.a1_in1k"]` or `cache=False`. A list gives each section its own
@@ -113,183 +91,109 @@ def find_regions(
     uns["region"]
         The settings, the score of each count, and a small copy of the image with its placement.
     """
-    sections, images, each = per_section(adata, image, preset, n_regions, settings)
-    progress, key = progress or Progress(), keys.ResultKeys(key_added)
-    described = [describe(*parts, progress) for parts in zip(sections, images, each, strict=True)]
-    targets = [one.to_memory(copy=True) for one in sections] if copy else sections
-    indices = list(range(len(sections)))
-    groups = [indices] if each[0].pooling == "joint" else [[index] for index in indices]
-    with serial_blas():
-        found = [
-            group_regions(
-                reduce_features([described[i] for i in group], each[0], progress), each[0], progress
-            )
-            for group in groups
-        ]
-        for index, regions in zip(indices, (one for group in found for one in group), strict=True):
-            _store(targets[index], key, described[index], regions, each[index], progress)
-    return (targets[0] if isinstance(adata, AnnData) else targets) if copy else None
-
-
-def per_section(
-    adata: AnnData | Sequence[AnnData],
-    image: Any,
-    preset: str,
-    count: int | str,
-    settings: dict[str, Any],
-) -> tuple[list[AnnData], list[Any], list[Settings]]:
-    """Each section, its image and its settings."""
-    sections = [adata] if isinstance(adata, AnnData) else list(adata)
-    if not sections or not all(isinstance(one, AnnData) for one in sections):
-        raise InputError(
-            "Expected an AnnData or a list of them. Load one with td.read or td.tile_slide."
-        )
-
-    own = {name: spread(name, settings.get(name), len(sections)) for name in PER_SECTION_SETTINGS}
-    each = [
-        resolve("morphology", preset, count, settings | {name: own[name][index] for name in own})
-        for index in range(len(sections))
-    ]
-    return sections, spread("image", image, len(sections)), each
-
-
-def describe(
-    adata: AnnData, image: ImageSource | None, settings: Settings, progress: Progress
-) -> Described:
-    spots.check_one_section(adata)
-    coordinates = spots.coordinates(adata).astype(float)
-    needs_counts = settings.min_counts or settings.max_mito is not None
-    found_counts = measurements_in(adata, settings.assay, progress) if needs_counts else {}
-    exclusions = screen_spots(
-        adata, coordinates, next(iter(found_counts.values()), None), settings, progress
+    key = keys.ResultKeys(key_added)
+    parts, specimens = gather(
+        adata, image, None, partial(resolve, "morphology", preset, n_regions), settings
     )
-    usable = exclusions.usable
-    _check_enough(int(usable.sum()), settings)
-    if adata.uns.get(keys.TILED) and not (
-        settings.fiducials or settings.affine or settings.reference_image
-    ):
-        settings = replace(settings, orientation=settings.orientation or "as-is")
-    depths = np.zeros(usable.sum(), np.float32)
-    if adata.X is not None and adata.n_vars and not adata.isbacked:
-        depths = np.log1p(np.abs(np.nan_to_num(np.asarray(adata.X.sum(axis=1)).ravel()[usable])))
-    graph = neighbour_graph(coordinates[usable], settings.n_neighbours)
-    section = Section(adata, usable, coordinates[usable], graph, depths, depths[:, None])
-    with sight(section, image, 2, settings, progress) as found:
-        if found is None:
-            raise InputError(
-                "Morphology needs an image, and the input has none. Give one with --image."
-            )
-        usable[usable] = found.seen
-        exclusions.add(~usable, "outside the image")
-        _check_enough(int(usable.sum()), settings)
-        scan = as_scan(found)
-        with progress.stage("colour baseline"):
-            colours = colour_baseline(scan, progress)
-            about = found.record() | preview(found.slide)
-        if colours[:, 3:].max() < BLANK and np.ptp(colours[:, :3], axis=0).max() < 3 * BLANK:
-            raise InputError(
-                f"{found.slide.name} shows no tissue under the spots. "
-                "Check that it is the right scan."
-            )
-        with progress.stage("network features"):
-            networks = pretrained_features(found, settings, progress)
-    return Described(exclusions.reasons, coordinates[usable], networks, colours, about)
+    threads = specimens[0].settings.threads
+    with own_threads(threads), connect(scheduler, threads) as workers:
+        outcomes = fit_regions(specimens, workers, progress or Progress())
+        return deliver(adata, parts, outcomes, key, copy=copy)
 
 
-def _check_enough(n_spots: int, settings: Settings) -> None:
-    if n_spots < (needed := max(FEWEST_SPOTS, settings.n_domains or 0)):
-        raise InputError(
-            f"Only {n_spots} spots lie on the tissue, and {needed} are needed. Ask for fewer "
-            "regions, or space a slide's grid closer with --pitch."
+def fit_regions(
+    specimens: Sequence[Specimen], workers: Workers, progress: Progress
+) -> list[Outcome]:
+    settings, names = specimens[0].settings, [one.name for one in specimens]
+    facts = (
+        [{}]
+        if len(names) == 1
+        else list(for_each(check_section, specimens, "checking sections", workers, progress))
+    )
+    batches = batch_codes(names, facts, settings, progress)
+    described = list(for_each(describe, specimens, "network features", workers, progress))
+    numbers, outcomes = list(range(len(names))), []
+    for group in [numbers] if settings.pooling == "joint" else [[number] for number in numbers]:
+        reduction = reduce_features(
+            [described[i] for i in group], batches[group], settings, progress
         )
+        regions = group_regions(reduction, settings, progress)
+        if len(group) > 1:
+            note_absent_domains(names, facts, regions.domains, settings, progress)
+        shared = {
+            "n_sections": len(group),
+            "n_batches": len(set(batches[group])),
+            "fit": digest(reduction.embeddings[0].fine)[:16],
+            "count_scores": regions.count_scores if settings.n_domains is None else None,
+            "notes": list(progress.notes),
+        }
+        for place, number in enumerate(group):
+            one, own = described[number], specimens[number].settings
+            used = recorded("morphology", own) | {"n_neighbours": own.n_neighbours}
+            record = shared | one.record | {"settings": used}
+            result = Result(
+                regions.domains[place], reduction.embeddings[place].fine, one.spots.tissue, record
+            )
+            extras = {
+                "rgb": reduction.colours[place],
+                "features": np.hstack(one.networks),
+                "colour": one.colours,
+            }
+            outcomes.append(Outcome(one.spots, result, extras))
+    return outcomes
 
 
 def reduce_features(
-    sections: Sequence[Described], settings: Settings, progress: Progress
+    sections: Sequence[Described], batches: Ints, settings: Settings, progress: Progress
 ) -> Reduction:
-    coordinates = in_a_row([one.coordinates for one in sections])
-    graph = neighbour_graph(coordinates, settings.n_neighbours)
-    # Centring each section takes out the shift that its staining gives every feature.
-    networks = [
-        np.vstack([part - part.mean(axis=0) for part in parts])
-        for parts in zip(*(one.networks for one in sections), strict=True)
-    ]
+    tissues = [one.spots.tissue for one in sections]
+    sizes = [len(tissue.rows) for tissue in tissues]
+    owners, ends = np.repeat(batches, sizes), np.cumsum(sizes)
+    networks = [np.vstack(parts) for parts in zip(*(one.networks for one in sections), strict=True)]
+    # Centring takes out the shift that staining gives every feature. `align` then puts back
+    # what was due to a batch's mix of tissue.
+    for features in networks:
+        for batch in np.unique(batches):
+            features[owners == batch] -= features[owners == batch].mean(axis=0)
     with progress.stage("reduction"):
         if settings.reduction == "umap":
             points, three = two_stage_umap(networks, settings.seed)
             embedding = Embedding(points, points, points)
         else:
-            features, rng = side_by_side(networks), stream(settings.seed, "regions")
-            encoder = fit_contrast_encoder(features, graph, settings, keeps_edges=False, rng=rng)
-            embedding = encoder.transform(features, graph).leading(DIMENSIONS)
+            features, graph = side_by_side(networks), joint_graph([one.graph for one in tissues])
+            scores = subspace(features, settings, stream(settings.seed, "regions")).transform(
+                features
+            )
+            encoder = fit_contrast_encoder(scores, graph, settings, keeps_edges=False)
+            embedding = encoder.transform(scores, graph, DIMENSIONS)
             three = embedding.fine[:, :3]
+        embeddings = [embedding.rows(span) for span in map(slice, [0, *ends], ends)]
+        if settings.reduction != "umap" and np.ptp(batches):
+            align(embeddings, batches)
     low, high = np.percentile(three, [1, 99], axis=0)
-    rgb = ((three - low) / np.maximum(high - low, 1e-12)).clip(0, 1)
-    return Reduction(embedding, rgb, coordinates, graph, [len(one.coordinates) for one in sections])
+    colours = ((three - low) / np.maximum(high - low, 1e-12)).clip(0, 1)
+    return Reduction(embeddings, np.split(colours, ends[:-1]), tissues)
 
 
-def group_regions(reduction: Reduction, settings: Settings, progress: Progress) -> list[Regions]:
-    """Regions that the sections share, one result for each."""
-    embedding, coordinates, graph = reduction.embedding, reduction.coordinates, reduction.graph
-    points, rgb = embedding.fine, reduction.rgb
+def group_regions(reduction: Reduction, settings: Settings, progress: Progress) -> Regions:
+    """Regions that the sections share."""
+    coordinates = [tissue.coordinates for tissue in reduction.tissues]
+    sections = list(zip(reduction.embeddings, coordinates, strict=True))
+    points = stacked(reduction.embeddings).fine
 
     def clustered(count: int) -> Domains:
         if settings.region_clustering == "consensus":
-            rng = stream(settings.seed, "clustering")
-            return partition(
-                embedding, coordinates, replace(settings, n_domains=count), rng, progress
-            )[0]
+            own, rng = replace(settings, n_domains=count), stream(settings.seed, "clustering")
+            classifier = fit_classifier(sections, own, rng, progress)[0]
+            return joined_domains([classifier.predict(*section) for section in sections])
         with progress.stage("clustering"):
-            return classical.cluster(points, count, settings.region_clustering, settings.seed)
+            domains = classical.cluster(points, count, settings.region_clustering, settings.seed)
+        graph = joint_graph([tissue.graph for tissue in reduction.tissues])
+        return in_tissue_order(domains, overlaid(coordinates), graph)
 
-    tried = {
-        count: clustered(count)
-        for count in ([settings.n_domains] if settings.n_domains else classical.COUNTS)
-    }
+    counts = [settings.n_domains] if settings.n_domains else classical.COUNTS
+    tried = {count: clustered(count) for count in counts}
     scores = {
         count: classical.calinski_harabasz(points, one.labels) for count, one in tried.items()
     }
-    domains = in_tissue_order(tried[classical.largest_good_count(scores)], coordinates, graph)
-    ends = np.cumsum(reduction.sizes)
-    return [
-        Regions(
-            Domains(domains.labels[rows], domains.probabilities[:, rows]),
-            points[rows],
-            rgb[rows],
-            scores,
-        )
-        for rows in map(slice, [0, *ends], ends)
-    ]
-
-
-def _store(
-    adata: AnnData,
-    key: keys.ResultKeys,
-    described: Described,
-    regions: Regions,
-    settings: Settings,
-    progress: Progress,
-) -> None:
-    record = {
-        "settings": recorded("morphology", settings) | {"n_neighbours": settings.n_neighbours},
-        "image": described.image,
-        "microns_per_unit": coordinate_scale(
-            adata, described.coordinates, settings, described.image
-        ),
-        "count_scores": regions.count_scores if settings.n_domains is None else None,
-        "notes": list(progress.notes),
-    }
-    extras = {
-        key.rgb: regions.rgb,
-        key.features: np.hstack(described.networks),
-        key.colour: described.colours,
-    }
-    graph = neighbour_graph(described.coordinates, settings.n_neighbours)
-    store(
-        adata,
-        key,
-        Result(regions.domains, regions.reduced, described.usable, record),
-        graph,
-        extras=extras,
-    )
-    store_exclusions(adata, key, described.left_out)
+    return Regions(tried[classical.largest_good_count(scores)].parts(map(len, coordinates)), scores)

@@ -10,12 +10,13 @@ from anndata import AnnData
 
 from tissuedomains.analysis.contributions import modality_shares
 from tissuedomains.clustering.confidence import confidence
-from tissuedomains.clustering.hierarchy import Domains, without_empty
-from tissuedomains.core.arrays import Bools, Floats
+from tissuedomains.clustering.hierarchy import Domains
+from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.readers import spots
-from tissuedomains.spatial.graph import Graph, neighbour_graph
+from tissuedomains.readers.samples import NO_COLUMN, rows_by_sample
+from tissuedomains.workflows.tissue import Tissue
 
 FORMAT_VERSION = 1
 
@@ -24,30 +25,26 @@ FORMAT_VERSION = 1
 class Result:
     domains: Domains
     embedding: Floats
-    usable: Bools
+    tissue: Tissue
     record: dict[str, Any]
+    names: Sequence[str] | None = None
+    """The domains' names, if they are not their numbers."""
 
 
 def store(
-    adata: AnnData,
-    key: ResultKeys,
-    result: Result,
-    graph: Graph,
-    *,
-    names: Sequence[str] | None = None,
-    extras: Mapping[str, Floats] | None = None,
+    adata: AnnData, key: ResultKeys, result: Result, *, extras: Mapping[str, Floats] | None = None
 ) -> None:
-    """`extras` are more matrices for `obsm`, with a row for each usable spot."""
-    domains, usable = result.domains, result.usable
+    """`extras` are more matrices for `obsm`, with a row for each spot of the tissue."""
+    domains, rows, graph = result.domains, result.tissue.rows, result.tissue.graph
 
     def for_all_spots(values: Floats) -> Floats:
-        full = np.full((len(usable), *values.shape[1:]), np.nan, np.float32)
-        full[usable] = values
+        full = np.full((adata.n_obs, *values.shape[1:]), np.nan, np.float32)
+        full[rows] = values
         return full
 
-    codes = np.full(len(usable), -1)
-    codes[usable] = domains.labels
-    names = names or [str(number + 1) for number in range(domains.count)]
+    codes = np.full(adata.n_obs, -1, np.int16)
+    codes[rows] = domains.labels
+    names = result.names or [str(number + 1) for number in range(domains.count)]
     record = storable(result.record) | {
         "format_version": FORMAT_VERSION,
         "n_domains": domains.count,
@@ -67,34 +64,15 @@ def store(
     adata.uns[key.label] = record
 
 
-def store_exclusions(adata: AnnData, key: ResultKeys, reasons: pd.Categorical) -> None:
-    """Also clears what an earlier fit under this key left behind."""
-    for name in (key.protein, key.factors):
-        adata.obsm.pop(name, None)
-    adata.obs.drop(columns=key.left_out, errors="ignore", inplace=True)
-    if reasons.notna().any():
-        adata.obs[key.left_out] = reasons
-
-
 def update(
-    adata: AnnData,
-    key: ResultKeys,
-    result: Result,
-    domains: Domains,
-    graph: Graph,
-    names: Sequence[str] | None,
+    adata: AnnData, key: ResultKeys, result: Result, domains: Domains, names: Sequence[str] | None
 ) -> None:
     """Store other domains of the same fit, without the tables that described the old ones."""
     stale = ("factor_matrix", "factor_genes")
     record = {name: value for name, value in result.record.items() if name not in stale}
     if domains.count != record["n_domains"]:
         record.setdefault("recut_from", record["n_domains"])
-    store(adata, key, Result(domains, result.embedding, result.usable, record), graph, names=names)
-
-
-def stored_graph(adata: AnnData, result: Result) -> Graph:
-    coordinates = spots.coordinates(adata).astype(float)[result.usable]
-    return neighbour_graph(coordinates, int(result.record["settings"]["n_neighbours"]))
+    store(adata, key, Result(domains, result.embedding, result.tissue, record, names))
 
 
 def load(adata: AnnData, key: ResultKeys) -> Result:
@@ -112,14 +90,45 @@ def load(adata: AnnData, key: ResultKeys) -> Result:
     record, labels = dict(adata.uns[key.label]), adata.obs[key.label]
     if record["format_version"] > FORMAT_VERSION:
         raise InputError("A newer release of tissuedomains made this result. Upgrade to open it.")
-    usable = labels.notna().to_numpy()
-    probabilities = adata.obsm[key.probabilities][usable].T
-    if labels.dtype != "category" or len(labels.cat.categories) != len(probabilities):
+    probabilities = adata.obsm[key.probabilities]
+    if labels.dtype != "category" or len(labels.cat.categories) != probabilities.shape[1]:
         raise InputError(
             f"obs[{key.label!r}] has changed since it was found. Run find_domains again."
         )
-    domains = without_empty(labels.cat.codes.to_numpy(int)[usable], probabilities)
-    return Result(domains, adata.obsm[key.embedding][usable], usable, record)
+    usable, coordinates = labels.notna().to_numpy(), spots.coordinates(adata)
+    positions = list(stored_samples(adata, key.label).values()) or [np.arange(adata.n_obs)]
+    n_neighbours = int(record["settings"]["n_neighbours"])
+    parts = [Tissue.of(coordinates[rows], usable[rows], n_neighbours) for rows in positions]
+    tissue = Tissue.joined(parts, positions)
+    domains = Domains(labels.cat.codes.to_numpy(int)[tissue.rows], probabilities[tissue.rows].T)
+    names = labels.cat.categories.astype(str).tolist()
+    return Result(domains, adata.obsm[key.embedding][tissue.rows], tissue, record, names)
+
+
+def stored_sample_key(adata: AnnData, label: str) -> str | None:
+    """The column that the fit told samples apart by. None, to look for one, for other labels."""
+    record = adata.uns.get(label)
+    is_ours = isinstance(record, Mapping) and "format_version" in record
+    return record.get("sample_key", NO_COLUMN) if is_ours else None
+
+
+def stored_samples(adata: AnnData, label: str) -> dict[str, Ints]:
+    """The rows of each sample that the labels were found for. Empty if there is one."""
+    return rows_by_sample(adata, stored_sample_key(adata, label))
+
+
+def copy_result(source: AnnData, target: AnnData, key: ResultKeys) -> None:
+    """Replace the result in `target`, which has the same spots."""
+    for name in key.columns:
+        target.obs.drop(columns=name, errors="ignore", inplace=True)
+        if name in source.obs:
+            target.obs[name] = source.obs[name].array
+    for name in key.matrices:
+        target.obsm.pop(name, None)
+        if name in source.obsm:
+            target.obsm[name] = source.obsm[name]
+    if key.label in source.uns:
+        target.uns[key.label] = source.uns[key.label]
 
 
 def storable(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """A methods paragraph, written from a result's own settings."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tissuedomains.core.version import __version__
@@ -28,10 +28,19 @@ CLUSTERINGS = {
 }
 
 
-def methods(task: str, record: Mapping[str, Any], has_markers: bool) -> tuple[str, list[str]]:
+def methods(
+    task: str, record: Mapping[str, Any], has_markers: bool, tests: Sequence[Mapping[str, Any]]
+) -> tuple[str, list[str]]:
     """The paragraph and its references."""
     settings = record["settings"]
     sentences = _of_domains(record) if task == "run" else _of_regions(record)
+    if record.get("n_batches", 1) > 1:
+        sentences.append(
+            f"The {record['n_sections']} sections were fitted together, and the embedding was "
+            f"aligned across {record['n_batches']} batches before clustering."
+        )
+    if record.get("predicted"):
+        sentences.append("That model then labelled the sections here, without refitting.")
     if "recut_from" in record:
         sentences.append(
             f"The {record['recut_from']} clusters were then regrouped into "
@@ -40,7 +49,13 @@ def methods(task: str, record: Mapping[str, Any], has_markers: bool) -> tuple[st
     if has_markers:
         sentences.append(
             "Markers were ranked by a Wilcoxon rank-sum test of log-normalised counts against all "
-            "other spots, with tie correction and Benjamini–Hochberg adjustment."
+            "other spots of their section, with tie correction and Benjamini–Hochberg adjustment."
+        )
+    if tests:
+        genes = ", and genes by PyDESeq2 on summed counts" * any("genes" in one for one in tests)
+        sentences.append(
+            "Between conditions, with donors or else samples as replicates, shares were compared "
+            f"by a linear model of their arcsine roots{genes}."
         )
     opening = (
         f"The analysis used tissuedomains {__version__} "

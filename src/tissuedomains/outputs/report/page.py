@@ -1,6 +1,6 @@
 """`report.html`: one file that works offline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from matplotlib import colormaps
 
 from tissuedomains.analysis.agreement import score
 from tissuedomains.core import keys
+from tissuedomains.outputs.report.levels import Levels
 from tissuedomains.outputs.report.methods import methods
 from tissuedomains.outputs.report.view import section_view
 from tissuedomains.outputs.run import Run, Sample
@@ -22,13 +23,23 @@ MOST_SPOTS = 250_000
 SHALLOW, MITOCHONDRIAL, UNSURE = 1 / 3, 2.0, 0.5
 
 
-def write_report(run: Run, shapes: Sequence[Shapes], notes: Sequence[str]) -> None:
-    share, record = 1 / len(run.samples), run.samples[0].adata.uns[run.key.label]
-    views = [
-        section_view(sample, run.key, int(MOST_SPOTS * share), share) for sample in run.samples
-    ]
-    sections = [_summary(*parts, run.key) for parts in zip(run.samples, views, shapes, strict=True)]
-    paragraph, references = methods(run.task, record, any(view["expression"] for view in views))
+Section = tuple[dict[str, Any], dict[str, Any]]
+"""What the script needs of a section, and what the page's tables do."""
+
+
+def report_section(run: Run, sample: Sample, levels: Levels, shapes: Shapes) -> Section:
+    share = 1 / len(run.samples)
+    view = section_view(sample, run.key, levels, int(MOST_SPOTS * share), share)
+    return view, _summary(sample, view, shapes, run.key)
+
+
+def write_report(
+    run: Run, parts: Sequence[Section], cohort: Mapping[str, Any], notes: Sequence[str]
+) -> None:
+    record, (views, sections) = run.samples[0].adata.uns[run.key.label], zip(*parts, strict=True)
+    paragraph, references = methods(
+        run.task, record, any(view["expression"] for view in views), cohort.get("tests", [])
+    )
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -42,7 +53,8 @@ def write_report(run: Run, shapes: Sequence[Shapes], notes: Sequence[str]) -> No
             "views": views,
             "ramp": colormaps["viridis"](np.arange(256), bytes=True)[:, :3].tolist(),
         },
-        simulated=any(sample.adata.uns.get(keys.SIMULATED) for sample in run.samples),
+        simulated=run.is_simulated,
+        cohort=cohort,
         notes=list(dict.fromkeys([*record["notes"], *notes])),
         methods=paragraph,
         references=references,
@@ -63,6 +75,8 @@ def _summary(
     medians, overall = by_spot.groupby(labels, observed=True).median(), by_spot.median()
     domains = []
     for domain in next(level for level in view["levels"] if level["fitted"])["domains"]:
+        if not domain["spots"]:
+            continue
         own = medians.loc[domain["name"]].dropna()
         doubts = {
             "few counts": own.get("counts", np.inf) < SHALLOW * overall.get("counts", 0),

@@ -12,7 +12,7 @@ from PIL import Image
 from tissuedomains.analysis.markers import marker_table, rank_sums
 from tissuedomains.core.arrays import Ints
 from tissuedomains.core.keys import ResultKeys
-from tissuedomains.core.settings import MAX_DOMAINS
+from tissuedomains.outputs.report.levels import Levels
 from tissuedomains.outputs.run import Sample
 from tissuedomains.plotting.colours import palette
 from tissuedomains.readers import spots
@@ -20,25 +20,22 @@ from tissuedomains.spatial.units import spot_pitch
 from tissuedomains.workflows.explain import known_scale, top_markers
 from tissuedomains.workflows.pictures import picture_of
 from tissuedomains.workflows.pooling import pools
-from tissuedomains.workflows.recut import cut
-from tissuedomains.workflows.results import load, stored_graph
 
-FINER_LEVELS = 5
-COARSER_LEVELS = 12
 LISTED_MARKERS = 10
 EXPRESSION_BYTES = 10_000_000
 MOST_GENES_SHOWN = 400
-UNLABELLED = 255
 
 
-def section_view(sample: Sample, key: ResultKeys, most_spots: int, share: float) -> dict[str, Any]:
+def section_view(
+    sample: Sample, key: ResultKeys, cuts: Levels, most_spots: int, share: float
+) -> dict[str, Any]:
     """`share` is this section's part of the page's size."""
     adata = sample.adata
     places = spots.coordinates(adata)[:, :2].astype(float)
     placed = np.flatnonzero(np.isfinite(places).all(axis=1))
     shown = np.sort(np.random.default_rng(0).permutation(placed)[:most_spots])
     origin, unit = places[shown].min(axis=0), np.ptp(places[shown], axis=0).max() / 65535
-    leaves, levels = _levels(sample, key)
+    leaves, levels = cuts.leaves, cuts.levels
     expression = _add_markers(sample, key, leaves, levels, shown, share)
     view = {
         "name": sample.name,
@@ -72,46 +69,6 @@ def section_view(sample: Sample, key: ResultKeys, most_spots: int, share: float)
     return view
 
 
-def _levels(sample: Sample, key: ResultKeys) -> tuple[Ints, list[dict[str, Any]]]:
-    """Each spot's finest cluster, and for each count the domain of each such cluster."""
-    adata, result = sample.adata, load(sample.adata, key)
-    graph, fitted = stored_graph(adata, result), result.domains.count
-    coordinates = spots.coordinates(adata).astype(float)[result.usable]
-    counts = range(
-        max(min(fitted, 2), fitted - COARSER_LEVELS), min(fitted + FINER_LEVELS, MAX_DOMAINS) + 1
-    )
-    cuts = {
-        int(labels.max()) + 1: labels
-        for count in counts
-        for labels in [cut(result, count, coordinates, graph).labels]
-    }
-    cuts[fitted] = result.domains.labels
-    finest = cuts[max(cuts)]
-    examples = np.unique(finest, return_index=True)[1]
-    own = adata.obs[key.label].cat
-    present = np.isin(np.arange(len(own.categories)), own.codes)
-    levels = []
-    for count, labels in sorted(cuts.items()):
-        names = (
-            own.categories[present].tolist()
-            if count == fitted
-            else [str(n + 1) for n in range(count)]
-        )
-        colours = (
-            np.array(palette(len(present)))[present].tolist() if count == fitted else palette(count)
-        )
-        domains: list[dict[str, Any]] = [
-            {"name": name, "colour": colour, "spots": int(size), "markers": []}
-            for name, colour, size in zip(names, colours, np.bincount(labels), strict=True)
-        ]
-        levels.append(
-            {"groups": labels[examples].tolist(), "domains": domains, "fitted": count == fitted}
-        )
-    leaves = np.full(adata.n_obs, UNLABELLED)
-    leaves[result.usable] = finest
-    return leaves, levels
-
-
 def _add_markers(
     sample: Sample,
     key: ResultKeys,
@@ -126,9 +83,9 @@ def _add_markers(
         rows, listed = pool.rows[0], []
         sums = rank_sums(pool.expression, leaves[rows], len(levels[0]["groups"]))
         for level in levels:
-            groups = pd.RangeIndex(len(level["domains"]))
+            groups = pd.RangeIndex(max(level["groups"]) + 1)
             top = top_markers(
-                marker_table(sums.regroup(np.array(level["groups"])), groups, pool.genes),
+                marker_table([sums.regroup(np.array(level["groups"]))], groups, pool.genes),
                 LISTED_MARKERS,
             )
             listed.append(top.assign(rank=top["rank"] * (1 if level["fitted"] else 3)))

@@ -1,0 +1,125 @@
+"""Tests between conditions, in which a replicate is a sample or a donor."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from tissuedomains.analysis.markers import benjamini_hochberg
+from tissuedomains.core.errors import InputError, examples, needs_extra
+from tissuedomains.core.parallel import n_threads
+
+FEWEST_REPLICATES = 2
+# A gene is tested if two replicates have this many counts of it.
+FEWEST_COUNTS = 5
+GENE_COLUMNS = {
+    "baseMean": "mean_count",
+    "log2FoldChange": "log2_fold_change",
+    "stat": "score",
+    "pvalue": "p_value",
+}
+
+
+@dataclass(frozen=True)
+class Design:
+    """A row for each replicate."""
+
+    conditions: pd.Series
+    control: str
+    adjustments: pd.DataFrame
+    """Numbers or categories: the donor of a paired design, and covariates."""
+
+    def among(self, replicates: pd.Index) -> "Design":
+        return Design(self.conditions[replicates], self.control, self.adjustments.loc[replicates])
+
+    @property
+    def others(self) -> list[str]:
+        return [name for name in self.conditions.unique() if name != self.control]
+
+    def matrix(self) -> pd.DataFrame:
+        """Of full rank. The last columns are the conditions other than the control."""
+        sizes = self.conditions.value_counts().reindex([self.control, *self.others], fill_value=0)
+        if len(sizes) < 2:
+            raise InputError(f"Every sample has the condition {self.control!r}.")
+        if (sizes < FEWEST_REPLICATES).any():
+            raise InputError(
+                f"Each condition needs {FEWEST_REPLICATES} replicates (donors, or samples if there "
+                f"are no donors), and {examples(sizes.index[sizes < FEWEST_REPLICATES])} has fewer."
+            )
+        columns = [np.ones(len(self.conditions))]
+        for _, values in self.adjustments.items():
+            is_number = pd.api.types.is_numeric_dtype(values)
+            scaled = [(values - values.mean()) / (values.std() or 1)] if is_number else []
+            for column in scaled or [values == level for level in values.unique()]:
+                # A donor's age, say, is already in the donor's own column.
+                columns += [column] * _adds_rank(columns, column)
+        for name in self.others:
+            if not _adds_rank(columns, self.conditions == name):
+                raise InputError(
+                    f"The condition {name!r} cannot be told apart from "
+                    f"{examples(self.adjustments)}."
+                )
+            columns.append(self.conditions == name)
+        if len(columns) >= len(self.conditions):
+            raise InputError("There are too few replicates for so many covariates.")
+        return pd.DataFrame(np.column_stack(columns), self.conditions.index).add_prefix("x")
+
+
+def _adds_rank(columns: list[np.ndarray], column: pd.Series) -> bool:
+    return bool(np.linalg.matrix_rank(np.column_stack([*columns, column])) > len(columns))
+
+
+def compare_shares(spots: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """A t-test in a linear model of the arcsine root of each share. Takes replicates × domains."""
+    matrix, totals = design.matrix().to_numpy(), spots.sum(axis=1)
+    shares = spots.div(totals, axis=0)
+    angles, inverse = np.arcsin(np.sqrt(shares.to_numpy())), np.linalg.inv(matrix.T @ matrix)
+    effects, freedom = inverse @ matrix.T @ angles, matrix.shape[0] - matrix.shape[1]
+    # Replicates cannot agree better than counting their spots allows.
+    variances = np.square(angles - matrix @ effects).sum(axis=0) / freedom
+    variances = np.maximum(variances, (0.25 / totals).mean())
+    means, tables = shares.groupby(design.conditions).mean(), []
+    for column, name in enumerate(design.others, start=-len(design.others)):
+        scores = effects[column] / np.sqrt(variances * inverse[column, column])
+        about = {"domain": spots.columns, "condition": name, "control": design.control}
+        found = {"share": means.loc[name].array, "control_share": means.loc[design.control].array}
+        p_values = 2 * stdtr(freedom, -np.abs(scores))
+        tables.append(pd.DataFrame(about | found | {"score": scores, "p_value": p_values}))
+    return adjusted(pd.concat(tables))
+
+
+def compare_genes(counts: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """DESeq2's Wald test. Takes replicates × genes summed counts."""
+    with needs_extra("conditions", "Testing genes between conditions"):
+        from pydeseq2.dds import DeseqDataSet
+        from pydeseq2.default_inference import DefaultInference
+        from pydeseq2.ds import DeseqStats
+    matrix, tables = design.matrix(), []
+    counts = counts.loc[:, (counts >= FEWEST_COUNTS).sum() >= FEWEST_REPLICATES].round().astype(int)
+    if not (counts > 0).all().any():
+        raise InputError("No gene is seen in every replicate.")
+    # Starting processes takes longer than fitting a small panel.
+    options = {"inference": DefaultInference(n_cpus=min(n_threads(), counts.shape[1] // 1000 + 1))}
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        # It warns of few replicates and of a flat trend, and handles both.
+        warnings.simplefilter("ignore")
+        fit = DeseqDataSet(counts=counts, metadata=matrix, design=matrix, quiet=True, **options)
+        fit.deseq2()
+        for column, name in enumerate(design.others, start=-len(design.others)):
+            contrast = np.eye(matrix.shape[1])[column]
+            tests = DeseqStats(fit, contrast, independent_filter=False, quiet=True, **options)
+            tests.summary()
+            found = tests.results_df[list(GENE_COLUMNS)].rename(columns=GENE_COLUMNS)
+            about = {"feature": found.index, "condition": name, "control": design.control}
+            tables.append(pd.DataFrame(about, found.index).join(found))
+    return pd.concat(tables)
+
+
+def adjusted(tests: pd.DataFrame) -> pd.DataFrame:
+    """By Benjamini and Hochberg, over every test in the table."""
+    tests = tests.reset_index(drop=True).assign(p_adjusted=np.nan)
+    if len(done := tests["p_value"].dropna()):
+        tests.loc[done.index, "p_adjusted"] = benjamini_hochberg(done.to_numpy()[None])[0]
+    return tests

@@ -1,0 +1,167 @@
+"""Cells from the imaging platforms: Xenium, MERSCOPE and CosMx."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from tissuedomains.core import keys
+from tissuedomains.core.errors import InputError, examples
+from tissuedomains.core.memory import BYTES_PER_STORED_VALUE, check_memory
+from tissuedomains.readers.barcodes import match_barcodes
+from tissuedomains.readers.controls import is_control
+from tissuedomains.readers.count_tables import numeric_matrix
+from tissuedomains.readers.tables import (
+    TABLE_SUFFIXES,
+    find_column,
+    numbers,
+    plain,
+    read_table,
+    table_parts,
+)
+from tissuedomains.readers.tenx import read_tenx, unique_names
+
+NOT_GENES = ("", "cell", "cell_id", "entityid", "fov", "slide_id")
+
+
+def _first_column(names: Sequence[str]) -> Callable[[pd.DataFrame], pd.Series]:
+    def identify(table: pd.DataFrame) -> pd.Series:
+        named = find_column(table, names)
+        ids = table.iloc[:, 0] if named is None else named
+        return ids.str.decode("utf-8") if isinstance(ids.iloc[0], bytes) else ids.astype(str)
+
+    return identify
+
+
+def _field_and_cell(table: pd.DataFrame) -> pd.Series:
+    """CosMx numbers cells within each field. Cell 0 holds the field's unassigned molecules."""
+    fields, cells = (
+        find_column(table, ["fov"]),
+        table.get("cell_ID", find_column(table, ["cell_id"])),
+    )
+    if fields is None or cells is None:
+        raise InputError(f"A CosMx table needs fov and cell_ID, and has {examples(table.columns)}.")
+    return (fields.astype(str) + "_" + cells.astype(str)).where(cells.astype(str) != "0")
+
+
+@dataclass(frozen=True)
+class Platform:
+    name: str
+    counts: str
+    """The end of the file's name, before its suffix. `cells` likewise."""
+    cells: str
+    axes: tuple[str, str]
+    identify: Callable[[pd.DataFrame], pd.Series]
+    in_microns: bool
+
+
+PLATFORMS = (
+    Platform(
+        "Xenium",
+        "cell_feature_matrix",
+        "cells",
+        ("x_centroid", "y_centroid"),
+        _first_column(["cell_id"]),
+        True,
+    ),
+    Platform(
+        "MERSCOPE",
+        "cell_by_gene",
+        "cell_metadata",
+        ("center_x", "center_y"),
+        _first_column(["entityid", "cell"]),
+        True,
+    ),
+    Platform(
+        "CosMx",
+        "exprmat_file",
+        "metadata_file",
+        ("centerx_global_px", "centery_global_px"),
+        _field_and_cell,
+        False,
+    ),
+)
+# The quickest to read first. A folder has no suffix.
+SUFFIXES = (".h5", ".parquet", *TABLE_SUFFIXES, "")
+
+
+def _by_prefix(folder: Path, ending: str) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    files = sorted(file for file in folder.iterdir() if not file.name.startswith("."))
+    for kind in SUFFIXES:
+        for file in files:
+            if (name := file.name.lower().removesuffix(".gz")).endswith(ending + kind):
+                found.setdefault(name.removesuffix(ending + kind), file)
+    return found
+
+
+def find_cells(path: Path) -> tuple[Platform, list[Path]] | None:
+    """The platform and the count files, if `path` is such a file or a folder of them."""
+    for platform in PLATFORMS:
+        beside = (
+            _by_prefix(path.parent, platform.counts).values()
+            if platform.counts in path.name.lower()
+            else ()
+        )
+        if any(file.name.split(".")[0] == path.name.split(".")[0] for file in beside):
+            return platform, [path]
+        for folder in (path, path / "outs"):
+            if folder.is_dir() and (found := _by_prefix(folder, platform.counts)):
+                return platform, list(found.values())
+    return None
+
+
+def read_counts(platform: Platform, path: Path) -> AnnData:
+    adata = read_tenx(path) if platform.name == "Xenium" else _read_wide_table(platform, path)
+    controls = is_control(adata.var)
+    if controls.any():
+        adata = AnnData(adata.X[:, np.flatnonzero(~controls)], adata.obs, adata.var[~controls])
+    return adata
+
+
+def read_cells(platform: Platform, path: Path) -> AnnData:
+    prefix = path.name.lower().rpartition(platform.counts)[0]
+    tables = _by_prefix(path.parent, platform.cells)
+    is_alone = len(tables) == 1 and len(_by_prefix(path.parent, platform.counts)) == 1
+    if (source := tables.get(prefix, next(iter(tables.values())) if is_alone else None)) is None:
+        raise InputError(
+            f"{path} has no {platform.cells} table beside it, so its cells have no coordinates. "
+            f"Copy that file from {platform.name}'s output, or give --coordinates."
+        )
+    table = read_table(source, only=[*NOT_GENES, *platform.axes])
+    axes = [own for axis in platform.axes if (own := find_column(table, [axis])) is not None]
+    if len(axes) < 2:
+        raise InputError(f"{source} lacks the columns {' and '.join(platform.axes)}.")
+    adata = read_counts(platform, path)
+    rows = match_barcodes(adata.obs_names, pd.Index(platform.identify(table)), source)
+    if (rows < 0).any():
+        raise InputError(
+            f"{source} lacks {(rows < 0).sum():,} of the {len(rows):,} cells, such as "
+            f"{examples(adata.obs_names[rows < 0])}. Use both files of the same run, whole."
+        )
+    adata.obsm[keys.SPATIAL] = np.column_stack([numbers(axis, source) for axis in axes])[rows]
+    if platform.in_microns:
+        adata.uns[keys.IN_MICRONS] = True
+    return adata
+
+
+def _read_wide_table(platform: Platform, path: Path) -> AnnData:
+    """A part at a time, since the table is dense and can be larger than memory."""
+    parts, names, n_values = [], [], 0
+    for table in table_parts(path, text=False):
+        cells = platform.identify(table)
+        genes = table.loc[cells.notna(), [plain(name) not in NOT_GENES for name in table.columns]]
+        parts.append(sparse.csr_matrix(numeric_matrix(genes, path)))
+        names.append(cells.dropna().to_numpy(object))
+        check_memory(path, 2 * BYTES_PER_STORED_VALUE * (n_values := n_values + parts[-1].nnz))
+    if not (barcodes := pd.Index(np.concatenate(names))).is_unique:
+        raise InputError(
+            f"{path} lists {examples(barcodes[barcodes.duplicated()].unique())} more than once. "
+            "A spreadsheet rounds long IDs, so use the file as the instrument wrote it."
+        )
+    var = pd.DataFrame(index=unique_names(genes.columns))
+    return AnnData(sparse.vstack(parts, "csr"), pd.DataFrame(index=barcodes), var)

@@ -1,0 +1,108 @@
+"""Which sample each spot of an AnnData belongs to, and what is known of that sample."""
+
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from tissuedomains.core import keys
+from tissuedomains.core.arrays import Ints
+from tissuedomains.core.errors import InputError, examples
+from tissuedomains.readers.tables import find_column, plain
+
+NO_COLUMN = "none"
+
+
+def sample_column(obs: pd.DataFrame, sample_key: str | None = None) -> pd.Series | None:
+    """The column that tells several samples apart, if there are several."""
+    if sample_key == NO_COLUMN:
+        return None
+    if sample_key:
+        if (column := find_column(obs, [sample_key])) is None:
+            raise InputError(f"obs has no column {sample_key!r}. It has {examples(obs, 12)}.")
+        return column if column.nunique(dropna=False) > 1 else None
+    usual = (find_column(obs, [name]) for name in keys.SAMPLE_COLUMNS)
+    found = [one for one in usual if one is not None and 1 < one.nunique() < len(obs)]
+    if len(found) < 2:
+        return next(iter(found), None)
+    # Spots are of one section only if every such column agrees that they are.
+    finest = max(found, key=pd.Series.nunique)
+    if len(pd.concat([one.reset_index(drop=True) for one in found], axis=1).drop_duplicates()) > (
+        finest.nunique(dropna=False)
+    ):
+        raise InputError(
+            f"The obs columns {examples(one.name for one in found)} divide the spots differently. "
+            "Make one column that names each section, and give it with --sample-key."
+        )
+    return finest
+
+
+def rows_by_sample(adata: AnnData, sample_key: str | None) -> dict[str, Ints]:
+    """In order of first appearance. Empty if the AnnData is one sample."""
+    if (column := sample_column(adata.obs, sample_key)) is None:
+        return {}
+    codes, names = pd.factorize(column.to_numpy())
+    if (codes < 0).any():
+        raise InputError(
+            f"obs[{column.name!r}] names no sample for {(codes < 0).sum():,} spots. Fill it in."
+        )
+    rows = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    return dict(zip(map(str, names), rows, strict=True))
+
+
+def subset(adata: AnnData, rows: Ints | None) -> AnnData:
+    return adata if rows is None else copied(adata, rows)
+
+
+def copied(adata: AnnData, rows: Ints | None = None) -> AnnData:
+    with warnings.catch_warnings():
+        # Barcodes repeat across sections, and gene symbols within one.
+        warnings.filterwarnings("ignore", ".* names are not unique")
+        chosen = adata if rows is None else adata[rows]
+        return chosen.to_memory(copy=True) if adata.isbacked else chosen.copy()
+
+
+def own_name(adata: AnnData) -> str | None:
+    """What a single section calls itself, if anything."""
+    for name in keys.SAMPLE_COLUMNS:
+        if (column := find_column(adata.obs, [name])) is not None and column.nunique() == 1:
+            return str(column.dropna().iloc[0])
+    entries = adata.uns.get(keys.SPATIAL)
+    return str(*entries) if isinstance(entries, Mapping) and len(entries) == 1 else None
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Repeated names get their place in the list."""
+    repeats = Counter(names)
+    numbered = [
+        name if repeats[name] == 1 else f"{name} ({number})"
+        for number, name in enumerate(names, start=1)
+    ]
+    return numbered if len(set(numbered)) == len(numbered) else distinct(numbered)
+
+
+def facts(obs: pd.DataFrame, columns: Sequence[str]) -> dict[str, str | None]:
+    """One sample's value in each of these columns that it has. None if its spots differ."""
+    found = {name: find_column(obs, [name]) for name in columns}
+    return {
+        name: str(column.iloc[0]).strip() if column.nunique(dropna=False) == 1 else None
+        for name, column in found.items()
+        if column is not None and column.notna().any()
+    }
+
+
+def with_facts(adata: AnnData, known: Mapping[str, str]) -> AnnData:
+    """The same data, not a copy, with a column of `obs` for each fact."""
+    obs = adata.obs.drop(columns=[name for name in adata.obs if plain(name) in known])
+    for name, value in known.items():
+        obs[name.replace("/", "_")] = pd.Categorical.from_codes(
+            np.zeros(len(obs), np.int8), [value]
+        )
+    shared = {name: dict(getattr(adata, name)) for name in ("obsm", "varm", "obsp", "varp", "uns")}
+    layers = {name: layer for name, layer in adata.layers.items() if name}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* names are not unique")
+        return AnnData(adata.X, obs, adata.var, layers=layers, raw=adata.raw, **shared)

@@ -1,0 +1,74 @@
+"""Finding tissue that is unlike any that a model was fitted on."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from tissuedomains.core.arrays import Bools, Floats
+from tissuedomains.core.settings import Settings
+from tissuedomains.embedding.components import Projection, principal_components
+from tissuedomains.embedding.contrast import ContrastEncoder
+from tissuedomains.embedding.fusion import Embedding
+from tissuedomains.modalities.reduction import Reducer, matchable
+from tissuedomains.spatial.sampling import even_rows
+from tissuedomains.spatial.smoothing import smooth
+from tissuedomains.workflows.encoding import stream
+from tissuedomains.workflows.model import Model
+from tissuedomains.workflows.preparation import Prepared
+from tissuedomains.workflows.survey import excerpt_size
+
+NOVEL = "unlike any tissue in the model"
+# In squared distances that 99% of the model's own spots stay within.
+TOO_FAR = 2.0
+OWN_COMPONENTS = 16
+# Another tissue's mean expression has a lower correlation with the model's than this.
+SAME_TISSUE = 0.5
+
+
+def novel_spots(
+    model: Model,
+    reducers: Mapping[str, Reducer],
+    section: Prepared,
+    embedding: Embedding,
+    settings: Settings,
+) -> Bools:
+    distances = model.atlas.distances(embedding.coarse)
+    if reducers:
+        name = next(iter(reducers))
+        distances += _unseen(model, name, reducers[name], section, settings)
+    return distances > TOO_FAR * model.atlas.reach
+
+
+def _unseen(
+    model: Model, name: str, reducer: Reducer, section: Prepared, settings: Settings
+) -> Floats:
+    """The squared length of what the model's components cannot show, in their units.
+
+    Tissue with marker genes of its own would otherwise project onto the model's average.
+    """
+    one, strand = section.measurements[name], model.fusion.strands[name]
+    present, rows = one.present[section.tissue.rows], one.value_rows(section.tissue.rows)
+    unseen = np.zeros(len(present), np.float32)
+    columns = matchable(one.names).get_indexer(reducer.normaliser.names)
+    excerpt = one.values[rows[even_rows(len(rows), excerpt_size(one))]]
+    features = reducer.normaliser.transform(excerpt, columns, settings)
+    if not isinstance(strand.encoder, ContrastEncoder):
+        return unseen
+    own = principal_components(features, OWN_COMPONENTS, stream(settings.seed, "novelty"))
+    if one.assay == "rna" and _correlation(own.mean, reducer.projection.mean) < SAME_TISSUE:
+        return unseen + np.inf
+    rotation = strand.encoder.projection.leading(strand.components).loadings
+    known = np.linalg.qr(reducer.projection.loadings @ rotation)[0]
+    unit = float(np.linalg.norm(rotation[:, 0])) * strand.scale
+    rest = Projection(own.mean, unit * (own.loadings - known @ (known.T @ own.loadings)))
+    scores = Reducer(reducer.normaliser, rest).scores(one, rows, settings)
+    steps = 2 * int(np.median(strand.encoder.steps[: strand.components]))
+    scores = smooth(section.tissue.among(present).graph.smoother, scores, steps)
+    unseen[present] = np.square(scores - np.median(scores, axis=0)).sum(axis=1)
+    return unseen
+
+
+def _correlation(first: Floats, second: Floats) -> float:
+    first, second = first - first.mean(), second - second.mean()
+    lengths = np.linalg.norm(first) * np.linalg.norm(second)
+    return float(first @ second / lengths) if lengths else 1.0

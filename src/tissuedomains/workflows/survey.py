@@ -1,0 +1,134 @@
+"""The first look at each section: what is wrong with it, and an excerpt to fit on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tissuedomains.core.cache import Cache, digest
+from tissuedomains.core.errors import InputError, examples
+from tissuedomains.core.memory import BYTES_PER_SPOT, check_memory
+from tissuedomains.core.progress import Progress
+from tissuedomains.core.settings import Settings, recorded
+from tissuedomains.images.opening import open_slide
+from tissuedomains.modalities import rna
+from tissuedomains.modalities.modality import Measurement
+from tissuedomains.modalities.reduction import Excerpt
+from tissuedomains.readers import samples
+from tissuedomains.readers.bundled import unit_in_microns
+from tissuedomains.spatial.sampling import FEWEST_PER_SECTION, even_rows
+from tissuedomains.spatial.units import Resolution, resolution
+from tissuedomains.workflows.design import design_columns
+from tissuedomains.workflows.preparation import Prepared
+from tissuedomains.workflows.specimens import Specimen
+from tissuedomains.workflows.tissue import Tissue
+
+# The excerpts of all sections together hold at most this much.
+EXCERPT_SPOTS = 60_000
+EXCERPT_VALUES = 24_000_000
+FEWEST_IN_A_COHORT = 20
+
+
+@dataclass(frozen=True)
+class Survey:
+    n_spots: int
+    resolution: Resolution
+    facts: Mapping[str, str | None]
+    excerpts: dict[str, Excerpt]
+
+
+def inspect(specimen: Specimen, section: Prepared) -> Survey:
+    """Open everything that the section will need. It takes no excerpts."""
+    adata, settings, coordinates = section.adata, specimen.settings, section.tissue.coordinates
+    if specimen.annotate:
+        specimen.annotate(adata)
+    microns = settings.microns_per_pixel if specimen.image is None else None
+    if specimen.image is not None and settings.use_image:
+        with open_slide(specimen.image) as slide:
+            pixel = settings.microns_per_pixel or slide.microns_per_pixel
+        is_moved = settings.fiducials or settings.affine or settings.reference_image
+        microns = None if is_moved else pixel and pixel * (settings.image_scale or 1)
+    microns = unit_in_microns(adata, coordinates, settings) or microns
+    facts = samples.facts(adata.obs, design_columns(settings))
+    return Survey(len(coordinates), resolution(coordinates, microns), facts, {})
+
+
+def survey(specimen: Specimen, section: Prepared, n_sections: int, progress: Progress) -> Survey:
+    found, settings = inspect(specimen, section), specimen.settings
+    if n_sections > 1 and found.n_spots < FEWEST_IN_A_COHORT:
+        raise InputError(
+            f"Only {found.n_spots} spots can be used, and a section of a cohort needs "
+            f"{FEWEST_IN_A_COHORT}. Leave it out."
+        )
+    for name, one in section.measurements.items():
+        with progress.stage(f"{name} features"):
+            found.excerpts[name] = _excerpt(one, section.tissue, n_sections, settings)
+    return found
+
+
+def excerpt_size(one: Measurement) -> int:
+    affordable = EXCERPT_VALUES * one.values.shape[0] // max(one.values.nnz, 1)
+    return int(np.clip(affordable, FEWEST_PER_SECTION, EXCERPT_SPOTS))
+
+
+def _excerpt(one: Measurement, tissue: Tissue, n_sections: int, settings: Settings) -> Excerpt:
+    tissue = tissue.among(one.present[tissue.rows])
+    rows = one.value_rows(tissue.rows)
+    chosen = even_rows(len(rows), size := excerpt_size(one))
+    values, coordinates = one.values[rows[chosen]], tissue.coordinates[chosen]
+    merits = np.zeros(len(one.names))
+    if one.assay == "rna" and len(one.names) > settings.n_genes:
+        parts = (values.data, values.indices, values.indptr, coordinates, one.names.tolist())
+        merits = Cache.chosen(n_sections > 1 and settings.cache).fetch(
+            lambda: digest("merits", *parts, recorded("run", settings)),
+            lambda: {"merits": rna.merits(values, one.names, coordinates, settings)},
+        )["merits"]
+    if n_sections > 1:
+        chosen = even_rows(len(chosen), max(size // n_sections, FEWEST_PER_SECTION))
+        values, coordinates = values[chosen], coordinates[chosen]
+    return Excerpt(one.assay, one.names, values, coordinates, merits)
+
+
+def check_resolutions(resolutions: Mapping[str, Resolution]) -> None:
+    """`resolutions` are by the name that a message should use."""
+    for name, own in resolutions.items():
+        for other, theirs in resolutions.items():
+            if not own.matches(theirs):
+                raise InputError(
+                    f"{name} has {own}, and {other} has {theirs}. A spot mixes many cells, so "
+                    "the same tissue looks different at the two scales. Sum the finer one into "
+                    "squares of the coarser one's size with --bin-size, or analyse them apart. "
+                    "If they do match, state the scale with --coordinate-unit or --pitch."
+                )
+
+
+def check_cohort(names: Sequence[str], surveys: Sequence[Survey], settings: Settings) -> list[str]:
+    """Refuse what cannot be fitted together. Returns the modalities, the shared ones first."""
+    check_resolutions({name: one.resolution for name, one in zip(names, surveys, strict=True)})
+    n_spots = sum(one.n_spots for one in surveys)
+    if n_spots < (settings.n_domains or 0):
+        raise InputError(
+            f"Only {n_spots} spots can be used, too few for {settings.n_domains} domains. "
+            "Ask for fewer domains."
+        )
+    check_memory(
+        f"A cohort of {n_spots:,} spots",
+        BYTES_PER_SPOT * n_spots,
+        "Fit on fewer sections and label the rest with `tissuedomains predict`, or choose "
+        "larger bins with --bin-size.",
+    )
+    found = list(dict.fromkeys(name for one in surveys for name in one.excerpts))
+    for choice in (settings.weights, settings.components, settings.variance_fraction):
+        if unknown := choice.keys() - {*found, "image"}:
+            raise InputError(
+                f"No modality is called {examples(unknown)}. "
+                f"Choose among {examples([*found, 'image'], 20)}."
+            )
+    used = [name for name in found if settings.weights.get(name) != 0]
+    shared = [name for name in used if all(name in one.excerpts for one in surveys)]
+    if used and not shared:
+        raise InputError(
+            f"The sections measure {examples(used)}, and none of these is in all of them. "
+            "Analyse them apart."
+        )
+    return list(dict.fromkeys([*shared, *used]))
