@@ -1,8 +1,9 @@
 """Taking batch effects out of an embedding, without moving tissue that a batch alone has.
 
 An atlas holds prototypes of the tissue. A batch is shifted as a whole so that its own landmarks
-land on them, which does not assume that it has the same domains in the same shares. What is left
-at each prototype is then taken out too, judged by the batch's nearest spots only.
+land on them, which does not assume that it has the same domains in the same shares. A landmark
+that is still far off is new tissue, unless it resembles a prototype that the batch otherwise
+lacks. Then it is that tissue, changed by a condition, and is moved there.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,6 @@ from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
-from scipy.special import softmax
 
 from tissuedomains.clustering.kmeans import kmeans_centres
 from tissuedomains.core.arrays import Floats, Ints
@@ -20,14 +20,18 @@ from tissuedomains.spatial.sampling import spread_sample
 
 SAMPLE = 4000
 PROTOTYPES = 32
-LANDMARKS = 16
+LANDMARKS = 24
 SHIFT_STEPS = 10
-LOCAL_PASSES = 2
 # Of two shifts that fit about as well, the shorter wins.
 SHIFT_PRICE = 0.02
-# Tissue is the same kind as a prototype if their departures from the mean have this cosine.
-LIKENESS = 0.35
-WIDTH = 0.5
+# Tissue is the same kind as a prototype if it has this share of what sets the prototype apart.
+LIKENESS = 0.5
+# A landmark occupies a prototype within this many times the usual squared distance.
+CHANCE = 2.5
+MOST_CHANGES = 4
+# New tissue lies beyond this many times what 99% of spots keep within, plus this share of the
+# tissue's variance, since a batch effect distorts large differences more.
+NOISE_REACH, TISSUE_REACH = 2.0, 0.3
 SPOTS_AT_A_TIME = 65536
 
 
@@ -35,12 +39,10 @@ SPOTS_AT_A_TIME = 65536
 class Atlas:
     mean: Floats
     prototypes: Floats
-    anchors: Floats
-    """The mean of the spots nearest to each prototype."""
     spread: float
     """The mean squared distance from a spot to its prototype."""
     reach: float
-    """The squared distance that hardly any spot exceeds."""
+    """The squared distance from every prototype at which tissue is new."""
 
     def distances(self, points: Floats) -> Floats:
         """Squared, to the nearest prototype."""
@@ -50,16 +52,17 @@ class Atlas:
 
 @dataclass(frozen=True)
 class Correction:
-    atlas: Atlas
     shift: Floats
-    local: list[Floats]
-    """For each pass, the further shift at each prototype."""
+    changes: list[Floats]
+    """Directions along which each spot goes back to its prototype. A border spot goes part way."""
+    prototypes: Floats
 
     def moves(self, points: Floats) -> Floats:
-        moves = np.tile(self.shift, (len(points), 1))
-        for shifts in self.local:
-            distances = _squared(points - moves, self.atlas.prototypes)
-            moves += softmax(-distances / np.float32(WIDTH * self.atlas.spread), axis=1) @ shifts
+        moves = self.shift
+        for axis in self.changes:
+            along = (points - moves) @ axis[:, None] - self.prototypes @ axis
+            nearest = (_squared(points - moves, self.prototypes) - along**2).argmin(axis=1)
+            moves = moves + np.take_along_axis(along, nearest[:, None], 1).clip(0) * axis
         return moves
 
     def apply(self, embedding: Embedding) -> None:
@@ -84,8 +87,12 @@ def align(embeddings: Sequence[Embedding], batches: Ints) -> Atlas:
 
 
 def fit_atlas(batches: Sequence[Floats]) -> Atlas:
-    """Start from the most varied batch, and bring in the others one at a time."""
-    first, *others = sorted(batches, key=lambda points: -points.var(axis=0).sum())
+    """Start from a plain batch, and bring in the others one at a time.
+
+    Tissue that a condition has changed lies nearest to its plain form, but not the reverse.
+    """
+    ranked = sorted(batches, key=lambda points: points.var(axis=0).sum())
+    first, *others = ranked[len(ranked) // 4 :] + ranked[: len(ranked) // 4]
     aligned = [first]
     for points in others:
         aligned.append(points - fit_correction(points, _atlas(aligned)).moves(points))
@@ -93,10 +100,11 @@ def fit_atlas(batches: Sequence[Floats]) -> Atlas:
 
 
 def fit_correction(points: Floats, atlas: Atlas) -> Correction:
-    points = _sample(points)
-    correction = Correction(atlas, _shift(_centres(points, LANDMARKS), atlas), [])
-    for _ in range(LOCAL_PASSES):
-        correction.local.append(_local_shifts(points - correction.moves(points), atlas))
+    landmarks = _centres(_sample(points), LANDMARKS)
+    correction = Correction(_shift(landmarks, atlas), [], atlas.prototypes)
+    for _ in range(MOST_CHANGES):
+        if (axis := _largest_change(landmarks - correction.moves(landmarks), atlas)) is not None:
+            correction.changes.append(axis)
     return correction
 
 
@@ -105,10 +113,9 @@ def _atlas(batches: Sequence[Floats]) -> Atlas:
     prototypes = _centres(points, PROTOTYPES)
     nearest = _squared(points, prototypes).min(axis=1)
     spread = float(max(nearest.mean(), 1e-3 * points.var(axis=0).sum(), 1e-12))
-    reach = max(float(np.quantile(nearest, 0.99)), spread)
-    return Atlas(
-        points.mean(axis=0), prototypes, _anchors(points, prototypes, spread), spread, reach
-    )
+    reach = NOISE_REACH * max(float(np.quantile(nearest, 0.99)), spread)
+    reach += TISSUE_REACH * float(points.var(axis=0).sum())
+    return Atlas(points.mean(axis=0), prototypes, spread, reach)
 
 
 def _shift(landmarks: Floats, atlas: Atlas) -> Floats:
@@ -128,16 +135,16 @@ def _shift(landmarks: Floats, atlas: Atlas) -> Floats:
     return trials[0]
 
 
-def _local_shifts(points: Floats, atlas: Atlas) -> Floats:
-    anchors = _anchors(points, atlas.prototypes, atlas.spread)
-    own, theirs = anchors - atlas.mean, atlas.anchors - atlas.mean
-    lengths = np.linalg.norm(own, axis=1) * np.linalg.norm(theirs, axis=1) + 1e-12
-    is_alike = np.vecdot(own, theirs) / lengths > LIKENESS
-    return (anchors - atlas.anchors) * is_alike[:, None]
-
-
-def _anchors(points: Floats, prototypes: Floats, spread: float) -> Floats:
-    return softmax(-_squared(prototypes, points) / np.float32(WIDTH * spread), axis=1) @ points
+def _largest_change(landmarks: Floats, atlas: Atlas) -> Floats | None:
+    """The direction in which the most changed tissue has left its prototype."""
+    distances = _squared(landmarks, atlas.prototypes)
+    nearest, misfits = distances.argmin(axis=1), distances.min(axis=1)
+    is_vacant = distances.min(axis=0) > CHANCE * (atlas.spread + np.median(misfits))
+    own, theirs = landmarks - atlas.mean, atlas.prototypes[nearest] - atlas.mean
+    is_alike = np.vecdot(own, theirs) > LIKENESS * np.vecdot(theirs, theirs)
+    if not (sizes := misfits * (is_alike & is_vacant[nearest])).any():
+        return None
+    return (own - theirs)[sizes.argmax()] / np.sqrt(sizes.max())
 
 
 def _centres(points: Floats, count: int) -> Floats:

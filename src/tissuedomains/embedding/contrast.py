@@ -5,6 +5,7 @@ towards the directions that survive smoothing in the real tissue but not with th
 The covariance after shuffling has a known expectation, so no shuffle is drawn.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,7 @@ from tissuedomains.spatial.smoothing import (
 )
 
 SUBSPACE = 48
+POOLED_AXES = 20
 SCALE_COMPONENTS = 30
 # In standard deviations of Moran's I among shuffled spots.
 SPATIAL_EVIDENCE = 4.5
@@ -62,6 +64,20 @@ def subspace(
     """From features to the scores that the encoder takes."""
     width = max(SUBSPACE, *settings.components.values(), 0)
     return principal_components(features, width, rng, batches)
+
+
+def with_pooled_axes(
+    projection: Projection, pooled: Sequence[Floats], rng: np.random.Generator
+) -> Projection:
+    """Put the components of each section's small areas first.
+
+    In single cells with few counts, noise hides a faint or rare domain from the components of the
+    cells themselves.
+    """
+    centred = np.vstack([areas - areas.mean(axis=0) for areas in pooled])
+    axes = principal_components(centred, POOLED_AXES, rng).loadings
+    joined = np.linalg.qr(np.hstack([axes, projection.loadings]))[0]
+    return Projection(projection.mean, joined[:, : projection.loadings.shape[1]].copy())
 
 
 def fit_contrast_encoder(

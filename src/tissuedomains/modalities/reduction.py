@@ -35,6 +35,8 @@ class Excerpt:
     values: Sparse
     coordinates: Floats
     merits: Floats
+    pooled: Sparse
+    """Means over small areas that cover a large section. A small section has no rows here."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Normaliser:
     assay: str
     names: list[str]
     fitted: Arrays
+
+    def columns_in(self, names: pd.Index) -> Ints:
+        return matchable(names).get_indexer(self.names)
 
     def transform(self, values: Sparse, columns: Ints, settings: Settings) -> Matrix:
         return ASSAYS[self.assay].transform(_take(values, columns), self.fitted, settings)
@@ -55,7 +60,7 @@ class Reducer:
     def scores(self, measurement: Measurement, rows: Ints, settings: Settings) -> Floats:
         """For these rows of the measurement's values."""
         values, normaliser = measurement.values, self.normaliser
-        columns = matchable(measurement.names).get_indexer(normaliser.names)
+        columns = normaliser.columns_in(measurement.names)
         scores = np.empty((len(rows), self.projection.loadings.shape[1]), np.float32)
 
         def fill(span: slice) -> None:

@@ -6,7 +6,8 @@ import numpy as np
 
 from tissuedomains.core.arrays import Floats, Ints
 
-WINDOW = 512
+WINDOW = 256
+UNUSUAL_SHARE = 0.25
 FEWEST_PER_SECTION = 50
 
 
@@ -30,13 +31,21 @@ def even_rows(n_rows: int, size: int) -> Ints:
     return np.linspace(0, n_rows - 1, min(size, n_rows)).round().astype(int)
 
 
-def window_rows(n_rows: int, size: int) -> Ints:
-    """About `size` rows in runs. In `curve_order` each run is a compact window of the tissue."""
-    if n_rows <= max(size, WINDOW):
-        return np.arange(n_rows)
-    count = max(size // WINDOW, 1)
-    starts = ((np.arange(count) + 0.5) * n_rows / count - WINDOW / 2).astype(int)
-    return (starts[:, None] + np.arange(WINDOW)).ravel()
+def window_rows(values: Floats, size: int) -> Ints:
+    """About `size` rows in runs. In `curve_order` each run is a compact window of the tissue.
+
+    Most are evenly spaced. The rest are those least like any taken, so that rare tissue is there.
+    """
+    if len(values) <= max(size, 2 * WINDOW):
+        return np.arange(len(values))
+    count, n_windows = max(size // WINDOW, 2), len(values) // WINDOW
+    means = values[: n_windows * WINDOW].reshape(n_windows, WINDOW, -1).mean(axis=1)
+    chosen = even_rows(n_windows, count - int(UNUSUAL_SHARE * count)).tolist()
+    gaps = np.full(n_windows, np.inf)
+    for turn in range(count):
+        chosen += [gaps.argmax()] * (turn == len(chosen))
+        gaps = np.minimum(gaps, np.square(means - means[chosen[turn]]).sum(axis=1))
+    return (np.unique(chosen)[:, None] * WINDOW + np.arange(WINDOW)).ravel()
 
 
 def curve_order(coordinates: Floats) -> Ints:

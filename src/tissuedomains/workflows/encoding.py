@@ -110,9 +110,7 @@ def fit_fusion(
 ) -> tuple[Fusion, dict[str, dict[str, Any]]]:
     """Also returns what was decided for each modality."""
     sizes = sample_sizes([len(tissue.rows) for _, tissue in sections], WINDOW_SPOTS)
-    windows = [
-        window_rows(len(one[1].rows), size) for one, size in zip(sections, sizes, strict=True)
-    ]
+    windows = [_windows(*one, size) for one, size in zip(sections, sizes, strict=True)]
     encoders, blocks, present = {}, {}, {}
     for name in names:
         with progress.stage(f"{name} embedding"):
@@ -150,6 +148,11 @@ def fit_fusion(
         if isinstance(encoder, ContrastEncoder):
             facts[name]["smoothing_steps"] = encoder.steps[:8].tolist()
     return Fusion(strands), facts
+
+
+def _windows(modalities: Mapping[str, Modality], tissue: Tissue, size: int) -> Ints:
+    complete = (one.features for one in modalities.values() if one.present.all())
+    return window_rows(next(complete, tissue.coordinates), size)
 
 
 def _in_windows(

@@ -20,6 +20,8 @@ from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings, recorded, transferable
 from tissuedomains.core.workers import Workers
+from tissuedomains.embedding.contrast import with_pooled_axes
+from tissuedomains.embedding.scaling import dense
 from tissuedomains.modalities.reduction import Reducer, fit_normaliser
 from tissuedomains.spatial.sampling import even_rows, sample_sizes
 from tissuedomains.workflows.design import batch_codes, note_absent_domains
@@ -118,8 +120,17 @@ def _fit_reducer(
     sections = [(one.coordinates, batches[i]) for one, i in zip(excerpts, having, strict=True)]
     with progress.stage(f"{name} features"):
         normaliser, features = fit_normaliser(name, excerpts, settings, progress)
+        pooled = [
+            dense(normaliser.transform(one.pooled, normaliser.columns_in(one.names), settings))
+            for one in excerpts
+            if one.pooled.nnz and settings.encoder == "contrast"
+        ]
     del excerpts
-    return Reducer(normaliser, fit_projection(name, features, sections, settings, progress))
+    projection = fit_projection(name, features, sections, settings, progress)
+    if pooled:
+        with progress.stage(f"{name} embedding"):
+            projection = with_pooled_axes(projection, pooled, stream(settings.seed, "pools"))
+    return Reducer(normaliser, projection)
 
 
 def _score(

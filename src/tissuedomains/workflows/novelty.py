@@ -9,7 +9,7 @@ from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.components import Projection, principal_components
 from tissuedomains.embedding.contrast import ContrastEncoder
 from tissuedomains.embedding.fusion import Embedding
-from tissuedomains.modalities.reduction import Reducer, matchable
+from tissuedomains.modalities.reduction import Reducer
 from tissuedomains.spatial.sampling import even_rows
 from tissuedomains.spatial.smoothing import smooth
 from tissuedomains.workflows.encoding import stream
@@ -18,9 +18,9 @@ from tissuedomains.workflows.preparation import Prepared
 from tissuedomains.workflows.survey import excerpt_size
 
 NOVEL = "unlike any tissue in the model"
-# In squared distances that 99% of the model's own spots stay within.
-TOO_FAR = 2.0
 OWN_COMPONENTS = 16
+# The spots that fit the model best show what is only the batch effect.
+FAMILIAR_SHARE = 0.25
 # Another tissue's mean expression has a lower correlation with the model's than this.
 SAME_TISSUE = 0.5
 
@@ -35,12 +35,17 @@ def novel_spots(
     distances = model.atlas.distances(embedding.coarse)
     if reducers:
         name = next(iter(reducers))
-        distances += _unseen(model, name, reducers[name], section, settings)
-    return distances > TOO_FAR * model.atlas.reach
+        distances += _unseen(model, name, reducers[name], section, distances, settings)
+    return distances > model.atlas.reach
 
 
 def _unseen(
-    model: Model, name: str, reducer: Reducer, section: Prepared, settings: Settings
+    model: Model,
+    name: str,
+    reducer: Reducer,
+    section: Prepared,
+    distances: Floats,
+    settings: Settings,
 ) -> Floats:
     """The squared length of what the model's components cannot show, in their units.
 
@@ -49,7 +54,7 @@ def _unseen(
     one, strand = section.measurements[name], model.fusion.strands[name]
     present, rows = one.present[section.tissue.rows], one.value_rows(section.tissue.rows)
     unseen = np.zeros(len(present), np.float32)
-    columns = matchable(one.names).get_indexer(reducer.normaliser.names)
+    columns = reducer.normaliser.columns_in(one.names)
     excerpt = one.values[rows[even_rows(len(rows), excerpt_size(one))]]
     features = reducer.normaliser.transform(excerpt, columns, settings)
     if not isinstance(strand.encoder, ContrastEncoder):
@@ -64,7 +69,8 @@ def _unseen(
     scores = Reducer(reducer.normaliser, rest).scores(one, rows, settings)
     steps = 2 * int(np.median(strand.encoder.steps[: strand.components]))
     scores = smooth(section.tissue.among(present).graph.smoother, scores, steps)
-    unseen[present] = np.square(scores - np.median(scores, axis=0)).sum(axis=1)
+    familiar = distances[present] <= np.quantile(distances[present], FAMILIAR_SHARE)
+    unseen[present] = np.square(scores - np.median(scores[familiar], axis=0)).sum(axis=1)
     return unseen
 
 
