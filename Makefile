@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DATA ?= ../shared/data
 
-.PHONY: install demo test bench
+.PHONY: install demo test test-lowest docs bench
 
 install: .venv/installed
 
@@ -27,7 +27,18 @@ test: .venv/test-installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	$(BIN)/mkdocs build --strict --quiet
+	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
+
+# `test` takes the newest release of each dependency, and this the oldest that pyproject.toml allows.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	.venv-lowest/bin/pip install --quiet uv
+	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[test]'
+	.venv-lowest/bin/pytest -q --numprocesses 2 --dist loadfile -W default
+
+docs: .venv/test-installed
+	$(BIN)/mkdocs build --strict
 
 bench: .venv/test-installed .venv-peers/installed
 	$(BIN)/python benchmarks/side_by_side.py $(DATA)

@@ -12,6 +12,7 @@ import pandas as pd
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
 COMMAND = Path(sys.executable).with_name("tissuedomains")
+PEER = [ROOT / ".venv-peers/bin/python", ROOT / "benchmarks/peers.py"]
 
 
 def sections(data: Path) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from pathlib import Path
 import scanpy as sc
 from common import COMMAND, measure
 from playwright.sync_api import sync_playwright
-from scaling import write_section
+from scaling import N_DOMAINS, elsewhere, write_cells
 
 import tissuedomains as td
 
@@ -50,5 +50,5 @@ if __name__ == "__main__":
         full_run(cortex, 7, Path(name) / "cortex")
         markers(cortex)
         for n_cells in map(int, sys.argv[2:]):
-            write_section(Path(name) / "cells.h5ad", n_cells)
-            full_run(Path(name) / "cells.h5ad", 6, Path(name) / str(n_cells))
+            elsewhere(write_cells, Path(sys.argv[1]), n_cells, Path(name) / "cells.h5ad")
+            full_run(Path(name) / "cells.h5ad", N_DOMAINS, Path(name) / str(n_cells))

@@ -1,6 +1,8 @@
 """Run a peer on one section, in the peers' own environment.
 
-python peers.py nichepca|banksy INPUT N_DOMAINS spots|cells SEED OUTPUT.csv
+python peers.py nichepca|harmony|banksy INPUT N_DOMAINS spots|cells SEED OUTPUT.csv
+
+`harmony` is NichePCA on a folder of sections.
 """
 
 import shutil
@@ -20,7 +22,7 @@ cat(fit$classification)
 """
 
 
-def load(path: Path, n_genes: int) -> sc.AnnData:
+def read(path: Path) -> sc.AnnData:
     if path.is_dir():
         adata = sc.read_10x_h5(path / "filtered_feature_bc_matrix.h5")
         places = pd.read_csv(path / "spatial/tissue_positions_list.csv", header=None, index_col=0)
@@ -29,6 +31,10 @@ def load(path: Path, n_genes: int) -> sc.AnnData:
         adata = sc.read_h5ad(path)
     adata.var_names_make_unique()
     adata.X = adata.X.astype(np.float32)
+    return adata
+
+
+def variable(adata: sc.AnnData, n_genes: int) -> sc.AnnData:
     if adata.n_vars > n_genes:
         sc.pp.filter_genes(adata, min_cells=3)
         sc.pp.highly_variable_genes(adata, flavor="seurat_v3", n_top_genes=n_genes, subset=True)
@@ -39,8 +45,20 @@ def nichepca(path: Path, n_domains: int, cells: bool, seed: int) -> pd.Series:
     import nichepca
     from sklearn.cluster import KMeans
 
-    adata = load(path, 3000)
+    adata = variable(read(path), 3000)
     nichepca.wf.nichepca(adata, knn=25 if cells else 6, n_comps=min(30, adata.n_vars - 1))
+    labels = KMeans(n_domains, random_state=seed).fit_predict(adata.obsm["X_npca"])
+    return pd.Series(labels, adata.obs_names)
+
+
+def harmony(path: Path, n_domains: int, cells: bool, seed: int) -> pd.Series:
+    import nichepca
+    from sklearn.cluster import KMeans
+
+    sections = {folder.name: read(folder) for folder in sorted(path.iterdir())}
+    adata = variable(sc.concat(sections, label="sample", index_unique="-"), 3000)
+    del sections
+    nichepca.wf.nichepca(adata, knn=25 if cells else 6, sample_key="sample")
     labels = KMeans(n_domains, random_state=seed).fit_predict(adata.obsm["X_npca"])
     return pd.Series(labels, adata.obs_names)
 
@@ -52,7 +70,7 @@ def banksy(path: Path, n_domains: int, cells: bool, seed: int) -> pd.Series:
     from scipy.stats import mode
     from sklearn.decomposition import PCA
 
-    adata = load(path, 2000)
+    adata = variable(read(path), 2000)
     sc.pp.normalize_total(adata)
     adata.obs[["x", "y"]] = adata.obsm["spatial"] = np.asarray(adata.obsm["spatial"], float)
     plots = dict.fromkeys(("plt_edge_hist", "plt_nbr_weights", "plt_theta"), False)
@@ -79,6 +97,6 @@ def shared_covariance_mixture(scores: np.ndarray, n_domains: int, seed: int) -> 
 
 if __name__ == "__main__":
     peer, source, count, unit, seed, output = sys.argv[1:]
-    method = {"nichepca": nichepca, "banksy": banksy}[peer]
+    method = {"nichepca": nichepca, "harmony": harmony, "banksy": banksy}[peer]
     domains = method(Path(source), int(count), unit == "cells", int(seed))
     domains.rename("domain").rename_axis("barcode").to_csv(output)

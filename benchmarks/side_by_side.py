@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from common import COMMAND, ROOT, measure, reference, save, sections
+from common import COMMAND, PEER, measure, reference, save, sections
 from sklearn.metrics import adjusted_rand_score
 
 OURS = {"no-image": ["--no-image"], "image": [], "paper": ["--preset", "paper"]}
@@ -16,8 +16,7 @@ SINGLE_CELLS = ("merfish", "starmap", "baristaseq", "osmfish")
 def command(method: str, section, seed: int, folder: Path) -> list:
     if method in PEERS:
         unit = "cells" if section.dataset in SINGLE_CELLS else "spots"
-        script = [ROOT / ".venv-peers/bin/python", ROOT / "benchmarks/peers.py", method]
-        return [*script, section.input, section.n_domains, unit, seed, folder / "domains.csv"]
+        return [*PEER, method, section.input, section.n_domains, unit, seed, folder / "domains.csv"]
     options = ["--domains", section.n_domains, "--seed", seed, "--labels-only", *OURS[method]]
     if section.image and method != "no-image":
         options += ["--image", section.image, "--microns-per-pixel", section.microns_per_pixel]

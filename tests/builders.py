@@ -43,6 +43,42 @@ def counted(coordinates, groups, n_genes=200, depth=900, seed=0):
     return adata
 
 
+def cohort(layers, *, changed=(), batch=0.5, side=22, n_genes=400, seed=0):
+    """A section for each function from places to domains, each with a strong batch effect.
+
+    In the sections numbered in `changed`, domain 2 has three times as much of the first 50 genes.
+    """
+    rng, (coordinates, places) = np.random.default_rng(seed), grid(side)
+    profiles = np.tile(rng.lognormal(0, 0.8, n_genes), (8, 1))
+    for profile in profiles:
+        profile[rng.choice(np.arange(50, n_genes), 25, replace=False)] *= 3
+    sections = []
+    for number, layout in enumerate(layers):
+        truth, own = layout(places), profiles * rng.lognormal(0, batch, n_genes)
+        own[2, :50] *= 3 if number in changed else 1
+        depths = rng.uniform(600, 2400) * rng.lognormal(0, 0.3, (len(truth), 1))
+        rates = own[truth] / own[truth].sum(axis=1, keepdims=True) * depths
+        adata = AnnData(sparse.csr_matrix(rng.poisson(rates), dtype=np.float32))
+        adata.obs_names = [f"spot{spot}" for spot in range(len(truth))]
+        adata.var_names = [f"gene{gene}" for gene in range(n_genes)]
+        adata.obsm["spatial"], adata.obs["truth"] = coordinates, truth
+        sections.append(adata)
+    return sections
+
+
+def layered(bend=1.0):
+    return lambda places: (places[:, 1] ** bend * 4).astype(int)
+
+
+def with_island(places):
+    return np.where(np.hypot(*(places - 0.5).T) < 0.2, 4, layered()(places))
+
+
+def pooled_ari(sections, key="domain"):
+    spots = pd.concat([one.obs for one in sections])
+    return ari(spots[key], spots["truth"])
+
+
 def painted(coordinates, values, noise=0.1, seed=0):
     """Rows × columns × channels, in which each pixel has its nearest spot's values."""
     width, height = (coordinates.max(axis=0) + MARGIN).astype(int)

@@ -32,13 +32,24 @@ from tissuedomains.cli.arguments import (
     Umap,
 )
 from tissuedomains.cli.display import ShownProgress, summary
-from tissuedomains.cli.options import named_lists, named_values, parse_settings, with_settings
+from tissuedomains.cli.options import (
+    Grouped,
+    named_lists,
+    named_values,
+    parse_settings,
+    with_settings,
+)
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.memory import COARSER_BINS
 from tissuedomains.core.settings import PER_SECTION_SETTINGS, resolve
 from tissuedomains.core.version import __version__
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
 def _show_version(asked: bool) -> None:
@@ -56,7 +67,7 @@ def options(
     """Find a tissue's spatial domains from its counts, coordinates and microscope image."""
 
 
-@app.command()
+@app.command(cls=Grouped)
 @with_settings
 def run(
     inputs: Inputs,
@@ -78,7 +89,7 @@ def run(
     scheduler: Scheduler = None,
     **settings: Any,
 ) -> None:
-    """Find the domains of a section or a cohort, from its molecules and its images."""
+    """Find the domains of a section or a cohort."""
     with _reporting() as progress:
         changes = _changes(settings, cache, no_cache) | {"use_image": not no_image}
         resolve("run", preset, domains, changes | dict.fromkeys(PER_SECTION_SETTINGS))
@@ -92,7 +103,7 @@ def run(
     print(summary(record, output))
 
 
-@app.command()
+@app.command(cls=Grouped)
 @with_settings
 def predict(
     model: Annotated[Path, Argument(help="A results folder of run, or its model.safetensors.")],
@@ -113,7 +124,7 @@ def predict(
     scheduler: Scheduler = None,
     **settings: Any,
 ) -> None:
-    """Label new sections with a model's domains, and mark tissue that it has not seen."""
+    """Label new sections with a saved model's domains."""
     with _reporting() as progress:
         changes = _changes(settings, cache, no_cache) | {"use_image": not no_image}
         from tissuedomains.cli import jobs
@@ -126,7 +137,7 @@ def predict(
     print(summary(record, output))
 
 
-@app.command()
+@app.command(cls=Grouped)
 @with_settings
 def morphology(
     inputs: Annotated[
@@ -159,7 +170,7 @@ def morphology(
     scheduler: Scheduler = None,
     **settings: Any,
 ) -> None:
-    """Find regions from H&E alone, and link them to genes where there are counts."""
+    """Find regions from H&E alone, and link them to genes."""
     with _reporting() as progress:
         changes = _changes(settings, cache, no_cache)
         resolve("morphology", preset, regions, changes | dict.fromkeys(PER_SECTION_SETTINGS))
@@ -221,7 +232,7 @@ def rename(
     umap: Umap = False,
     overwrite: Overwrite = False,
 ) -> None:
-    """Name a result's domains, merge those with one name, and write every output again."""
+    """Name a result's domains, and merge those with one name."""
     with _reporting() as progress:
         from tissuedomains.cli import jobs, stored_jobs
 
@@ -244,7 +255,7 @@ def compare(
         Option(metavar="FILE", help="An .h5ad for the silhouette, if not the first's own."),
     ] = None,
 ) -> None:
-    """Score label files against each other: ARI, NMI, Dice and silhouette, as CSV."""
+    """Score label files: ARI, NMI, Dice and silhouette, as CSV."""
     with _reporting():
         from tissuedomains.cli import compare_job
         from tissuedomains.outputs.tables import write_csv
@@ -260,6 +271,30 @@ def demo(output: Folder, overwrite: Overwrite = False) -> None:
 
         record = jobs.demo(jobs.Output(output, overwrite, figures=FIGURES), progress)
     print(summary(record, output))
+
+
+@app.command()
+def cortex(
+    data: Annotated[Path, Argument(help="Where the downloads are kept.")],
+    output: Folder,
+    preset: Annotated[
+        list[str] | None, Option(metavar="default|paper", help="Only this preset, not both.")
+    ] = None,
+    small_images: Annotated[
+        bool, Option("--small-images", help="Use the 2,000-pixel pictures, not the full scans.")
+    ] = False,
+    mirror: Annotated[
+        str | None, Option(metavar="URL", help="One server that has both sites' files.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Download twelve cortex sections, and run Proust's benchmark."""
+    with _reporting() as progress:
+        from tissuedomains.cli import cortex_job
+
+        choices = cortex_job.Choices(preset or ["paper", "default"], small_images, mirror)
+        scores = cortex_job.benchmark(data, output, overwrite, choices, progress)
+    print(f"{scores.round(3).to_string()}\nResults are in {output}")
 
 
 @contextmanager
@@ -287,5 +322,8 @@ def _fail(message: str) -> None:
 def main() -> None:
     # A scheduler's stop then cleans up as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if not any(word.startswith("--scheduler") for word in sys.argv):
+        # anndata imports Dask if it can, which takes a third of a second.
+        sys.modules["dask"] = None  # type: ignore[assignment]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="tissuedomains")

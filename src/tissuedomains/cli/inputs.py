@@ -182,17 +182,16 @@ def _named(entries: Sequence[Entry]) -> list[Entry]:
 def _divided(entry: Entry, settings: Settings, shelf: Shelf) -> list[Entry]:
     """One entry for each sample that the input's own column names, and for each piece."""
     entries, chosen = [entry], entry.selection
-    if may_hold_samples(entry.input, entry.coordinates, settings.sample_key):
-        found = list(samples.rows_by_sample(shelf.read(entry, settings), settings.sample_key))
-        if found and entry.is_named and entry.name in found:
+    if found := _samples_in(entry, settings, shelf):
+        if entry.is_named and entry.name in found:
             found = [entry.name]
-        elif found and entry.is_named and not chosen.barcodes:
+        elif entry.is_named and not chosen.barcodes:
             raise InputError(
                 f"{entry.input} holds the samples {found}, and {entry.name!r} is none of them. "
                 "Give each its own row under that name, or give --sample-key none."
             )
         parts = [replace(entry, name=own, selection=replace(chosen, sample=own)) for own in found]
-        entries = entries if chosen.barcodes and len(parts) > 1 else parts or entries
+        entries = entries if chosen.barcodes and len(parts) > 1 else parts
     if chosen.piece != EACH_PIECE:
         return entries
     pieces = []
@@ -203,6 +202,17 @@ def _divided(entry: Entry, settings: Settings, shelf: Shelf) -> list[Entry]:
             selection = replace(own.selection, piece=str(number))
             pieces.append(replace(own, name=f"{own.name} piece {number}", selection=selection))
     return pieces
+
+
+def _samples_in(entry: Entry, settings: Settings, shelf: Shelf) -> list[str]:
+    try:
+        if not may_hold_samples(entry.input, entry.coordinates, settings.sample_key):
+            return []
+        adata = shelf.read(entry, settings)
+    except InputError:
+        # It fails again when the sections are checked, where every bad one is named together.
+        return []
+    return list(samples.rows_by_sample(adata, settings.sample_key))
 
 
 def _from_anywhere(entry: Entry, settings: Settings) -> tuple[Entry, Settings]:

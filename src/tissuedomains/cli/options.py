@@ -7,10 +7,12 @@ from types import GenericAlias
 from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import typer
+from typer.core import TyperCommand
 
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.settings import (
     FIELDS,
+    MAIN,
     OPTIONS,
     PER_SECTION_SETTINGS,
     PRESETS,
@@ -27,6 +29,22 @@ FLAGS = {
     "n_factors": "--factors",
     "region_clustering": "--clustering",
 }
+
+
+class Grouped(TyperCommand):
+    """Plain help in sections. Rich's panels take longer to draw than the rest takes to start."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            usual = "Arguments" if parameter.param_type_name == "argument" else MAIN
+            if record := parameter.get_help_record(ctx):
+                groups.setdefault(getattr(parameter, "rich_help_panel", None) or usual, []).append(
+                    record
+                )
+        for name, records in groups.items():
+            with formatter.section(name):
+                formatter.write_dl(records)
 
 
 def with_settings(command: Command) -> Command:

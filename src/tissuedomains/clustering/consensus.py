@@ -22,6 +22,9 @@ from tissuedomains.embedding.fusion import Embedding
 
 KEPT_SHARE = 0.5
 N_STARTS = 16
+# A smaller domain gains weight, or k-means would give it up for a band along a long border, on
+# which the candidates differ.
+SMALL_SHARE, TINY_SHARE = 0.015, 0.004
 SHARPNESS = 6.0
 SPOTS_AT_A_TIME = 8192
 
@@ -64,6 +67,8 @@ def best_candidates(batches: Sequence[Batch], count: int) -> list[tuple[Batch, F
         if len(starts := np.flatnonzero(batch.qualities[count] >= bar)):
             merge = block_diag(*batch.merged[count].origins[starts]).astype(np.float32)
             mixtures, memberships = batch.mixtures.pick(starts), batch.memberships[starts]
+            shares = merge @ memberships.mean(axis=2).ravel()
+            merge *= (SMALL_SHARE / shares.clip(TINY_SHARE, SMALL_SHARE))[:, None]
             kept.append((replace(batch, mixtures=mixtures, memberships=memberships), merge))
     return kept
 

@@ -163,7 +163,9 @@ class Settings:
     clustering: Literal["consensus", "mixture"] = _setting(
         "consensus", METHOD, "Combine many mixtures, or keep the most likely one."
     )
-    n_starts: int = _setting(3, METHOD, "Starts of each mixture.", 1, 200)
+    n_starts: int = _setting(
+        3, METHOD, "Starts of each mixture; a small section gets more.", 1, 200
+    )
     vote: int = _setting(0, METHOD, "Spots in the refining vote; 0 turns it off.", 0, 1000)
 
     contrast_weight: float = _setting(1.0, TRAINING, "Weight of the contrast.", 0)
@@ -234,7 +236,7 @@ def resolve(
 def transferable(settings: Settings) -> dict[str, Any]:
     """What a model keeps: the method, and nothing about one section's files or the study."""
     local = {name for name in FIELDS if FIELDS[name].metadata.get("group") in (IMAGE, COHORT)}
-    local = local - {"channels", "batch"} | {"exclude_spots", "exclude_genes", "device"}
+    local = local - {"channels"} | {"exclude_spots", "exclude_genes", "spot_diameter", "device"}
     kept = {name: value for name, value in recorded("run", settings).items() if name not in local}
     return kept | {"batch": "none" if settings.batch == "none" else "sample"}
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from tissuedomains.core.arrays import Bools, Floats, Ints
 
+REWEIGHTINGS = 10
+
 
 @dataclass(frozen=True)
 class Embedding:
@@ -45,8 +47,19 @@ def stacked(embeddings: Sequence[Embedding]) -> Embedding:
 
 
 def fit_filler(embedding: Embedding, present: Bools, predictors: Floats) -> Embedding:
-    """The regression of each scale of the `present` spots on other modalities."""
-    solver = np.linalg.pinv(_with_constant(predictors[present]), rcond=1e-4)
+    """The regression of each scale of the `present` spots on other modalities.
+
+    It aims at the median. The mean would give every spot a little of a deposit that only this
+    modality shows, and so the deposit's domain.
+    """
+    design = _with_constant(predictors[present])
+    weighted = design.T
+    for _ in range(REWEIGHTINGS if predictors.size else 1):
+        solver = (
+            np.linalg.pinv((weighted @ design).astype(float), 1e-6).astype(np.float32) @ weighted
+        )
+        misses = np.linalg.norm(embedding.fine - design @ (solver @ embedding.fine), axis=1)
+        weighted = design.T / np.maximum(misses, 0.1 * np.median(misses) + np.float32(1e-12))
     return embedding.map(lambda values: solver @ values)
 
 

@@ -96,7 +96,7 @@ def fit_graph_autoencoder(
 
     Returns the loadings that take `L L X` to the principal components of `H`.
     """
-    device = choose_device(settings.device)
+    device = choose_device(settings.device, 4.0 * features.size * width * settings.graph_steps)
     objective = Objective(features, graph, settings, device)
     n_spots, n_columns = features.shape
     encoder, decoder, _, _ = minimise(

@@ -1,5 +1,6 @@
 """A pretrained network, from timm or transformers. No code comes with its weights."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,17 +13,19 @@ from torch.nn import functional
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, reading
 from tissuedomains.embedding.registry import ModelFiles
-from tissuedomains.embedding.training import choose_device
+from tissuedomains.embedding.training import choose_device, torch_threads
 
 TRANSFORMER_TILE = 224
 N_STAGES = 4
+# ResNet-18's, which is the lightest network in use.
+OPERATIONS_PER_PIXEL = 36_000
 
 
 class Network:
     """Takes batch × 3 × side × side pictures with values from 0 to 1."""
 
-    def __init__(self, files: ModelFiles, device: str) -> None:
-        self._files, self._device = files, choose_device(device)
+    def __init__(self, files: ModelFiles, device: str, n_pixels: float = math.inf) -> None:
+        self._files, self._device = files, choose_device(device, OPERATIONS_PER_PIXEL * n_pixels)
         self._is_timm = "architecture" in files.config
         # Building a network draws starting weights, which must not move the user's generator.
         with reading(files.weights, "that network's weights"), torch.random.fork_rng([]):
@@ -36,6 +39,7 @@ class Network:
         self.tile = TRANSFORMER_TILE if takes_tiles else None
         """The one side that it takes, or None for a convolutional network."""
 
+    @torch_threads()
     @torch.inference_mode()
     def penultimate(self, pictures: Floats) -> Floats:
         """Batch × features."""
@@ -45,6 +49,7 @@ class Network:
         parts = [tokens[:, 0], tokens[:, 1:].mean(dim=1)]
         return torch.cat(parts[: 1 + self._files.card.adds_patch_mean], dim=1).cpu().numpy()
 
+    @torch_threads()
     @torch.inference_mode()
     def stages(self, picture: Floats, cells: int) -> list[Floats]:
         """One picture's feature maps at several depths, each features × cells × cells."""

@@ -11,13 +11,14 @@ from torch.nn import functional
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
-from tissuedomains.embedding.training import choose_device, minimise, uniform
+from tissuedomains.embedding.training import choose_device, minimise, torch_threads, uniform
 
 KERNEL_SIZES = (5, 5, 6, 6)
 # Spots are packed as the channels of one depthwise convolution, which fills the CPU's vector
 # lanes where one to five channels would not.
 PACK = 16
 ENCODING_BATCH = 512
+OPERATIONS_PER_PIXEL = 130
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class PatchAutoencoder:
     weights: list[Floats]
     """Each layer's filters and then its biases."""
 
+    @torch_threads()
     def transform(self, patches: Floats) -> Floats:
         """Spots × channels × side × side patches to spots × (channels · features)."""
         weights = [torch.as_tensor(weight) for weight in self.weights]
@@ -39,7 +41,8 @@ class PatchAutoencoder:
 def fit_patch_autoencoder(
     patches: Floats, settings: Settings, rng: np.random.Generator, progress: Progress
 ) -> PatchAutoencoder:
-    device = choose_device(settings.device)
+    per_step = OPERATIONS_PER_PIXEL * patches[: settings.patch_batch].size
+    device = choose_device(settings.device, per_step * settings.patch_steps)
 
     def loss(weights: Sequence[Tensor]) -> Tensor:
         rows = rng.choice(len(patches), min(settings.patch_batch, len(patches)), replace=False)

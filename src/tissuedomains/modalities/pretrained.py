@@ -1,5 +1,7 @@
 """Pretrained networks' features of the tissue around each spot, through the cache."""
 
+import numpy as np
+
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.cache import Cache, digest
 from tissuedomains.core.errors import InputError
@@ -66,8 +68,12 @@ def _cached(
     def compute() -> dict[str, Floats]:
         from tissuedomains.embedding.network import Network
 
-        network, own_scale = Network(files, settings.device), files.card.microns_per_pixel
+        own_scale = files.card.microns_per_pixel
         scale = own_scale or settings.network_scale
+        area = len(scan.centres) * settings.window**2
+        if settings.extraction == "single-pass":
+            area = min(area, (np.ptp(scan.centres, axis=0) * scan.microns_per_pixel).prod())
+        network = Network(files, settings.device, area / scale**2)
         if settings.extraction == "single-pass":
             return {"features": single_pass(scan, network, settings.window, scale, progress)}
         side = network.tile or round(settings.window / scale)

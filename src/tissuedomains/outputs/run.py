@@ -116,12 +116,10 @@ def write_record(
 ) -> dict[str, Any]:
     """Write `run.json`, last of all, and return what it holds."""
     label, first = run.key.label, _recordable(run.samples[0].adata.uns[run.key.label])
-    loaded = [name for name in LIBRARIES if name in sys.modules]
     record = {
         "format_version": first.pop("format_version"),
         "command": "predict" if first.get("predicted") else run.task,
-        "versions": {"tissuedomains": __version__, "python": platform.python_version()}
-        | {name: metadata.version(name) for name in loaded},
+        "versions": versions(),
         "inputs": [{"sample": one.name, **one.inputs} for one in run.samples],
         "simulated": run.is_simulated,
         "settings": dict.fromkeys(["n_domains", *OPTIONS[run.task]]) | first.pop("settings"),
@@ -131,11 +129,21 @@ def write_record(
         "samples": [_about(one, label) for one in run.samples],
         "scores": _pooled_scores(run),
         **(extra or {}),
-        "seconds": {stage: round(seconds, 3) for stage, seconds in progress.seconds.items()},
-        "files": sorted(path.name for path in run.folder.iterdir()),
     }
-    text = json.dumps(record, indent=2, default=_plain)
-    (run.folder / RECORD).write_text(text + "\n", encoding="utf-8")
+    return seal(run.folder, record, progress)
+
+
+def versions() -> dict[str, str]:
+    own = {"tissuedomains": __version__, "python": platform.python_version()}
+    return own | {name: metadata.version(name) for name in LIBRARIES if name in sys.modules}
+
+
+def seal(folder: Path, record: Mapping[str, Any], progress: Progress) -> dict[str, Any]:
+    """Write the record with the list of files, which makes the folder a whole result."""
+    seconds = {stage: round(seconds, 3) for stage, seconds in progress.seconds.items()}
+    files = sorted(path.name for path in folder.iterdir())
+    text = json.dumps({**record, "seconds": seconds, "files": files}, indent=2, default=_plain)
+    (folder / RECORD).write_text(text + "\n", encoding="utf-8")
     return json.loads(text)
 
 

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.transforms import Affine2D
 
 from tissuedomains.core import keys
@@ -18,15 +19,15 @@ from tissuedomains.core.errors import InputError
 from tissuedomains.plotting.canvas import Destination, finish, legend, one_panel, set_title
 from tissuedomains.plotting.colours import UNLABELLED, palette
 from tissuedomains.readers import spots
+from tissuedomains.spatial.graph import nearest_spots
 from tissuedomains.spatial.units import spot_pitch
 from tissuedomains.workflows.explain import known_scale
 from tissuedomains.workflows.pictures import picture_of
 from tissuedomains.workflows.results import stored_samples
 
-# Past this, a vector file of single spots is too large to open.
-MOST_VECTOR_SPOTS = 20_000
-# A panel has fewer pixels than this.
-MOST_SPOTS = 150_000
+# More spots are drawn as pixels, which is far faster and keeps a PDF small.
+MOST_DISCS = 20_000
+LONGEST_SIDE = 700
 
 
 def domains(
@@ -95,37 +96,59 @@ def paint_with_legend(
 
 def paint(
     ax: Axes, adata: AnnData, title: str, *, key: str = "", image: bool = False, **style: Any
-) -> EllipseCollection:
+) -> Any:
     """Draw the spots. The result under `key` gives the scale, and the picture if `image` is set."""
     places = spots.coordinates(adata)[:, :2].astype(float)
     if sections := stored_samples(adata, key):
         places, image = _side_by_side(places, list(sections.values())), False
-    rows = np.flatnonzero(np.isfinite(places).all(axis=1))
-    if len(rows) > MOST_SPOTS:
-        rows = np.random.default_rng(0).choice(rows, MOST_SPOTS, replace=False)
-    places, pitch = places[rows], spot_pitch(places[rows])
-    style = {
-        name: value[rows] if isinstance(value, np.ndarray) else value
-        for name, value in style.items()
-    }
+    if not (placed := np.isfinite(places.sum(axis=1))).all():
+        places = places[placed]
+        style |= {name: own[placed] for name, own in style.items() if isinstance(own, np.ndarray)}
     picture = picture_of(adata, key) if image else None
     if picture:
         ax.imshow(picture.rgb, transform=Affine2D(np.linalg.inv(picture.matrix)) + ax.transData)
-    extent = np.ptp(places, axis=0).max()
-    size = max(pitch * (0.8 if picture else 1.0), extent / 400)
-    marks = EllipseCollection(
-        size, size, 0, units="xy", offsets=places, offset_transform=ax.transData, **style
-    )
-    marks.set_rasterized(len(places) > MOST_VECTOR_SPOTS)
-    ax.add_collection(marks, autolim=False)
-    margin = pitch + 0.05 * extent
-    (left, top), (right, bottom) = places.min(axis=0) - margin, places.max(axis=0) + margin
+    low, high = np.array([[axis.min(), axis.max()] for axis in places.T]).T
+    margin = 0.05 * (extent := (high - low).max())
+    if len(places) > MOST_DISCS:
+        marks: Any = _pixels(ax, places, low, extent, style, 0.8 if picture else 1.0)
+    else:
+        margin += (pitch := spot_pitch(places))
+        size = max(pitch * (0.8 if picture else 1.0), extent / 400)
+        marks = EllipseCollection(
+            size, size, 0, units="xy", offsets=places, offset_transform=ax.transData, **style
+        )
+        ax.add_collection(marks, autolim=False)
+    (left, top), (right, bottom) = low - margin, high + margin
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
     if microns := known_scale(adata, key):
         _scale_bar(ax, microns, right - left)
     set_title(ax, titled(adata, title))
     ax.set_axis_off()
     return marks
+
+
+def _pixels(
+    ax: Axes, places: Floats, low: Floats, extent: float, style: dict[str, Any], opacity: float
+) -> AxesImage:
+    """A pixel shows the mean of its spots' values, or the colour of one of them."""
+    probes = places[:: len(places) // MOST_DISCS]
+    spacing = np.median(nearest_spots(probes, 4)[0][:, -1]) * math.sqrt(len(probes) / len(places))
+    pixel = max(2 * float(spacing), extent / LONGEST_SIDE)
+    columns, rows = ((places - low) / pixel).astype(int).T
+    height, width = rows.max() + 1, columns.max() + 1
+    if (values := style.get("array")) is not None:
+        cells, known = rows * width + columns, np.isfinite(values)
+        sums, sizes = (
+            np.bincount(cells[known], own, height * width) for own in (values[known], None)
+        )
+        pixels = (sums / np.where(sizes, sizes, np.nan)).reshape(height, width)
+    else:
+        pixels = np.zeros((height, width, 4))
+        pixels[rows, columns] = to_rgba_array(style.get("edgecolors", style["facecolors"]))
+        pixels[..., 3] *= opacity
+    bounds = (low[0], low[0] + width * pixel, low[1] + height * pixel, low[1])
+    scale = {name: style[name] for name in ("cmap", "clim") if name in style}
+    return ax.imshow(pixels, extent=bounds, interpolation="nearest", **scale)
 
 
 def _side_by_side(places: Floats, sections: list[Ints]) -> Floats:

@@ -67,7 +67,7 @@ def _unseen(
     unit = float(np.linalg.norm(rotation[:, 0])) * strand.scale
     rest = Projection(own.mean, unit * (own.loadings - known @ (known.T @ own.loadings)))
     scores = Reducer(reducer.normaliser, rest).scores(one, rows, settings)
-    steps = 2 * int(np.median(strand.encoder.steps[: strand.components]))
+    steps = 2 * int(strand.encoder.steps[:3].max())
     scores = smooth(section.tissue.among(present).graph.smoother, scores, steps)
     familiar = distances[present] <= np.quantile(distances[present], FAMILIAR_SHARE)
     unseen[present] = np.square(scores - np.median(scores[familiar], axis=0)).sum(axis=1)

@@ -6,8 +6,8 @@ from typing import Any
 from tissuedomains.core.version import __version__
 
 PROUST = (
-    "Yao et al. Spatial domain detection using contrastive self-supervised learning for spatial "
-    "multi-omics technologies."
+    "Yao et al. (2025). Spatial domain detection using contrastive self-supervised learning for "
+    "spatial multi-omics technologies. Genome Research 35, 1621–1632."
 )
 MORPHOLOGY = (
     "Chelebian et al. (2021). Morphological features extracted by AI associated with spatial "
