@@ -187,7 +187,9 @@ def test_a_large_section_is_drawn_in_pixels_without_holes(tmp_path):
     adata = AnnData(
         obs=pd.DataFrame({"side": places[:, 0] > 1}).rename(str), obsm={"spatial": places}
     )
-    pixels = td.pl.domains(adata, "side", save=tmp_path / "a.png").axes[0].images[0].get_array()
+    pixels = (
+        td.pl.domains(adata, "side", save=tmp_path / "a.png").axes[0].images[0].get_array().data
+    )
     assert pixels[:-1, :-1, 3].mean() > 0.97
     left, right = np.median(pixels[:, :50], axis=(0, 1)), np.median(pixels[:, -50:], axis=(0, 1))
     assert [to_hex(left), to_hex(right)] == palette(2)
