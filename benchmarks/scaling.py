@@ -22,7 +22,7 @@ from tissuedomains.clustering import ensemble, partition
 from tissuedomains.workflows import encoding, survey
 
 N_DOMAINS, MEDIAN_COUNTS, PANEL = 8, 31, 400
-SIZES = (10_000, 30_000, 100_000, 300_000, 1_000_000, 3_000_000)
+SIZES = (10_000, 100_000, 1_000_000)
 READ = "import scanpy, sys, time; t = time.time(); scanpy.read_10x_h5(sys.argv[1])"
 READ += "; print(time.time() - t, file=open(sys.argv[2], 'w'))"
 
@@ -59,7 +59,10 @@ def accuracy(found: np.ndarray, truth: pd.Categorical) -> dict:
 
 
 def timed(method: str, command: list, labels: Path, truth: pd.Categorical) -> dict:
-    runs = [measure(command) for _ in range(3 if len(truth) <= 1_000_000 else 1)]
+    runs = [
+        measure(command)
+        for _ in range(3 if len(truth) <= 1_000_000 and method != "NichePCA" else 1)
+    ]
     seconds, gib = np.median(runs, axis=0)
     found = pd.read_csv(labels, usecols=["domain"])["domain"].fillna(99).to_numpy(int)
     row = {"method": method, "cells": len(truth), "seconds": seconds, "gib": gib}

@@ -1,5 +1,6 @@
 """Cohorts through the command: inputs, sample sheets, outputs and Dask. All are simulated."""
 
+import csv
 import gc
 import json
 import weakref
@@ -8,7 +9,16 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-from builders import ari, cohort, command, layered, positions_table, with_island, write_h5
+from builders import (
+    ari,
+    cohort,
+    command,
+    layered,
+    positions_table,
+    with_island,
+    write_h5,
+    write_mtx,
+)
 
 import tissuedomains as td
 from tissuedomains.cli import inputs
@@ -200,3 +210,38 @@ def test_sections_are_not_held_together(study, tmp_path, monkeypatch):
     run(tmp_path, study / "sheet.csv")
     assert len(most) == 8
     assert max(most) == 0
+
+
+def test_a_mistyped_sample_key_joins_no_tissue(study, tmp_path):
+    failure = command("run", study / "a", "--sample-key", "specimen", "-o", tmp_path)
+    assert "no column 'specimen'" in failure.stderr
+
+
+def test_a_table_of_spots_with_samples_is_a_cohort_and_no_sheet(sections, tmp_path):
+    tables = [
+        one.to_df().assign(
+            sample=name,
+            annotation="layer",
+            x=one.obsm["spatial"][:, 0],
+            y=one.obsm["spatial"][:, 1],
+        )
+        for name, one in zip("ab", sections, strict=False)
+    ]
+    pd.concat(tables).to_csv(tmp_path / "cell_by_gene.csv")
+    table = run(tmp_path, tmp_path / "cell_by_gene.csv")
+    assert table["sample"].unique().tolist() == ["a", "b"]
+    assert ari(table["domain"], pd.concat([one.obs["truth"] for one in sections[:2]])) > 0.95
+
+
+def test_an_export_from_r_keeps_its_samples_apart(sections, tmp_path):
+    whole = anndata.concat(
+        dict(zip("ab", sections, strict=False)), label="sample", index_unique="_"
+    )
+    write_mtx(whole, tmp_path / "export")
+    places = whole.obs[["sample"]].assign(
+        x=whole.obsm["spatial"][:, 0], y=whole.obsm["spatial"][:, 1]
+    )
+    places[::-1].to_csv(tmp_path / "xy.csv", index_label="barcode", quoting=csv.QUOTE_NONNUMERIC)
+    table = run(tmp_path, tmp_path / "export", "--coordinates", tmp_path / "xy.csv")
+    assert table["sample"].tolist() == whole.obs["sample"].tolist()
+    assert ari(table["domain"], whole.obs["truth"]) > 0.95

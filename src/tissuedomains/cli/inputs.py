@@ -65,8 +65,13 @@ class Shelf:
             if may_hold_samples(entry.input, entry.coordinates, settings.sample_key)
             else entry.bin_size
         )
-        options = {"images": self.with_pictures, "microns_per_unit": _unit(settings)}
-        return read(entry.input, coordinates=entry.coordinates, bin_size=bin_size, **options)  # type: ignore[arg-type]
+        return read(
+            entry.input,
+            coordinates=entry.coordinates,
+            images=self.with_pictures,
+            bin_size=bin_size,
+            microns_per_unit=_unit(settings),
+        )
 
 
 def _unit(settings: Settings) -> float | None:

@@ -285,6 +285,11 @@ def recorded(task: str, settings: Settings) -> dict[str, Any]:
     return {name: getattr(settings, name) for name in names if name != "threads"}
 
 
+def work_settings(settings: Settings) -> dict[str, Any]:
+    """Those that a section's cached work depends on. Another number of domains reuses it."""
+    return recorded("run", replace(settings, n_domains=None))
+
+
 def domain_count(value: int | str | None) -> int | None:
     text = str(value).strip().lower()
     if value is None or text == "auto":

@@ -102,17 +102,20 @@ def _by_prefix(folder: Path, ending: str) -> dict[str, Path]:
 def find_cells(path: Path) -> tuple[Platform, list[Path]] | None:
     """The platform and the count files, if `path` is such a file or a folder of them."""
     for platform in PLATFORMS:
-        beside = (
-            _by_prefix(path.parent, platform.counts).values()
-            if platform.counts in path.name.lower()
-            else ()
-        )
-        if any(file.name.split(".")[0] == path.name.split(".")[0] for file in beside):
+        if platform.counts in path.name.lower() and _is_output(platform, path):
             return platform, [path]
         for folder in (path, path / "outs"):
             if folder.is_dir() and (found := _by_prefix(folder, platform.counts)):
                 return platform, list(found.values())
     return None
+
+
+def _is_output(platform: Platform, path: Path) -> bool:
+    """A table with such a name and no table of cells beside it is an ordinary one."""
+    is_counts = path.name.lower().split(".")[0].endswith(platform.counts) or path.is_file()
+    return is_counts and (
+        platform.name == "Xenium" or bool(_by_prefix(path.parent, platform.cells))
+    )
 
 
 def read_counts(platform: Platform, path: Path) -> AnnData:

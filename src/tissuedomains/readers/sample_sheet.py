@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from tissuedomains.core import keys
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.readers.selection import EACH_PIECE, Selection
 from tissuedomains.readers.tables import TABLE_SUFFIXES, numbers, plain, read_table, suffix
@@ -55,8 +56,11 @@ def read_sample_sheet(path: Path) -> list[Entry] | None:
         or path.stat().st_size > LARGEST_SHEET
     ):
         return None
-    table = read_table(path, only=INPUT_COLUMNS + NAME_COLUMNS + FILE_COLUMNS)
+    axes = [x for x, _ in keys.COORDINATE_COLUMNS]
+    table = read_table(path, only=[*INPUT_COLUMNS, *NAME_COLUMNS, *FILE_COLUMNS, *axes])
     named = set(map(plain, table.columns))
+    if not named.isdisjoint(axes):
+        return None
     if named.isdisjoint(INPUT_COLUMNS):
         if named & set(NAME_COLUMNS) and named & set(FILE_COLUMNS):
             raise InputError(f"{path} looks like a sample sheet. Give it a column called input.")

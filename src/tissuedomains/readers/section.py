@@ -143,9 +143,8 @@ def may_hold_samples(path: Path, coordinates: Path | None, sample_key: str | Non
     """Whether the input must be read to learn if it has several samples."""
     if sample_key == NO_COLUMN:
         return False
-    if (stored := _anndata_at(path)) and stored.is_file() and not coordinates:
-        wanted = [sample_key] if sample_key else keys.SAMPLE_COLUMNS
-        return not set(map(plain, obs_columns(stored))).isdisjoint(map(plain, wanted))
+    if (stored := _anndata_at(path)) and stored.is_file() and not (coordinates or sample_key):
+        return not set(map(plain, obs_columns(stored))).isdisjoint(map(plain, keys.SAMPLE_COLUMNS))
     if coordinates or stored or find_table(path):
         return True
     return suffix(path) in TABLE_SUFFIXES and not (

@@ -9,8 +9,9 @@ from tissuedomains.spatial.graph import nearest_spots
 from tissuedomains.spatial.sampling import even_rows
 
 PROBES = 5000
-# On an array, the second nearest spot is about as near as the nearest.
-GRID_SLACK = 1.12
+# On an array the second nearest spot is as near as the nearest, and among cells it is not.
+# Packed beads lie between these ratios, and go with either.
+GRID, SCATTERED = 1.08, 1.16
 # Tissues differ this much in how densely their cells lie. Visium and ST arrays differ by 2.
 MATCHED_RATIO = 2.5
 
@@ -32,21 +33,23 @@ def spot_pitch(coordinates: Floats) -> float:
 class Resolution:
     """How much tissue one row of a section stands for."""
 
-    is_grid: bool
+    irregularity: float
+    """The usual distance to the second nearest spot, over that to the nearest."""
     microns: float | None
     """Between neighbours, if the coordinates' unit is known."""
 
     def matches(self, other: "Resolution") -> bool:
         if self.microns and other.microns:
             return 1 / MATCHED_RATIO < self.microns / other.microns < MATCHED_RATIO
-        return self.is_grid == other.is_grid
+        low, high = sorted([self.irregularity, other.irregularity])
+        return not (low < GRID and high > SCATTERED)
 
     def __str__(self) -> str:
         spacing = f"{self.microns:.3g} µm apart" if self.microns else "at an unknown scale"
-        return f"{'spots on a grid' if self.is_grid else 'single cells'} {spacing}"
+        return f"{'spots on a grid' if self.irregularity < GRID else 'single cells'} {spacing}"
 
 
 def resolution(coordinates: Floats, microns_per_unit: float | None) -> Resolution:
     distances = np.median(_nearest_distances(coordinates, 4), axis=0)
-    is_grid = bool(distances[:2].max() <= GRID_SLACK * distances[0])
-    return Resolution(is_grid, microns_per_unit and float(distances[-1] * microns_per_unit))
+    irregularity = float(distances[:2].max() / distances[0]) if distances[0] else GRID
+    return Resolution(irregularity, microns_per_unit and float(distances[-1] * microns_per_unit))

@@ -13,7 +13,7 @@ from tissuedomains.core.archive import from_arrays, to_arrays
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.cache import Cache, digest
 from tissuedomains.core.progress import Progress
-from tissuedomains.core.settings import recorded
+from tissuedomains.core.settings import work_settings
 from tissuedomains.modalities.modality import Modality
 from tissuedomains.modalities.reduction import Reducer
 from tissuedomains.readers.bundled import bundled_picture, coordinate_scale, scale_factors
@@ -123,4 +123,4 @@ def _key(specimen: Specimen, section: Prepared, model: Mapping[str, Any]) -> str
     parts += (
         [] if stains is None else [np.asarray(stains, float), list(getattr(stains, "columns", ()))]
     )
-    return digest("scores", *parts, recorded("run", settings))
+    return digest("scores", *parts, work_settings(settings))

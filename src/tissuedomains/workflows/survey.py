@@ -12,7 +12,7 @@ from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.memory import BYTES_PER_SPOT, check_memory
 from tissuedomains.core.parallel import spans, thread_map
 from tissuedomains.core.progress import Progress
-from tissuedomains.core.settings import Settings, recorded
+from tissuedomains.core.settings import Settings, work_settings
 from tissuedomains.images.opening import open_slide
 from tissuedomains.modalities import rna
 from tissuedomains.modalities.modality import Measurement
@@ -85,7 +85,7 @@ def _excerpt(one: Measurement, tissue: Tissue, n_sections: int, settings: Settin
     if one.assay == "rna" and len(one.names) > settings.n_genes:
         parts = (values.data, values.indices, values.indptr, coordinates, one.names.tolist())
         merits = Cache.chosen(n_sections > 1 and settings.cache).fetch(
-            lambda: digest("merits", *parts, recorded("run", settings)),
+            lambda: digest("merits", *parts, work_settings(settings)),
             lambda: {"merits": rna.merits(values, one.names, coordinates, settings)},
         )["merits"]
     if n_sections > 1:
