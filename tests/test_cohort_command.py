@@ -1,7 +1,6 @@
 """Cohorts through the command: inputs, sample sheets, outputs and Dask. All are simulated."""
 
 import csv
-import gc
 import json
 import weakref
 
@@ -201,9 +200,9 @@ def test_sections_are_not_held_together(study, tmp_path, monkeypatch):
     alive, most = [], []
 
     def read(*given, **options):
-        gc.collect()
         most.append(sum(one() is not None for one in alive))
         alive.append(weakref.ref((adata := td.read(*given, **options)).X))
+        adata.raw = adata if len(alive) % 2 else None
         return adata
 
     monkeypatch.setattr(inputs, "read", read)

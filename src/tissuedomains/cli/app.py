@@ -1,5 +1,7 @@
 """The `tissuedomains` command. Numerical libraries load only once a command has work to do."""
 
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Iterator
@@ -43,6 +45,8 @@ from tissuedomains.core.errors import InputError
 from tissuedomains.core.memory import COARSER_BINS
 from tissuedomains.core.settings import PER_SECTION_SETTINGS, resolve
 from tissuedomains.core.version import __version__
+
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -325,5 +329,8 @@ def main() -> None:
     if not any(word.startswith("--scheduler") for word in sys.argv):
         # anndata imports Dask if it can, which takes a third of a second.
         sys.modules["dask"] = None  # type: ignore[assignment]
+    # Imports make many objects and no garbage. Searching them, now and at exit, is slow.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="tissuedomains")

@@ -1,5 +1,6 @@
 """From the command's inputs and sample sheets to specimens."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -49,7 +50,10 @@ class Shelf:
         scale = (settings.microns_per_pixel, settings.pitch, settings.coordinate_unit)
         key = (entry.input, entry.coordinates, entry.bin_size, scale)
         if self._last is None or self._last[0] != key:
-            self._last = None
+            has_raw, self._last = self._last and self._last[1].raw is not None, None
+            if has_raw:
+                # It points back at its AnnData, so the counts would outlive their turn.
+                gc.collect()
             self._last = key, self._read(entry, settings)
         return self._last[1]
 

@@ -11,7 +11,7 @@ from tissuedomains.spatial.sampling import even_rows
 PROBES = 5000
 # On an array the second nearest spot is as near as the nearest, and among cells it is not.
 # Packed beads lie between these ratios, and go with either.
-GRID, SCATTERED = 1.08, 1.16
+GRID, SCATTERED = 1.1, 1.16
 # Tissues differ this much in how densely their cells lie. Visium and ST arrays differ by 2.
 MATCHED_RATIO = 2.5
 
