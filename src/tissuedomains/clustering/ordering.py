@@ -8,6 +8,9 @@ from tissuedomains.clustering.hierarchy import Domains
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.spatial.graph import Graph
 
+# Domains form a chain if this share of their borders lies between consecutive ones.
+CHAIN = 0.8
+
 
 def overlaid(sections: Sequence[Floats]) -> Floats:
     """Every section's x and y, moved to one centre and scaled to one size."""
@@ -15,15 +18,16 @@ def overlaid(sections: Sequence[Floats]) -> Floats:
     return np.vstack([own / max(np.sqrt(own.var(axis=0).sum()), 1e-30) for own in centred])
 
 
-def in_tissue_order(domains: Domains, places: Floats, graph: Graph) -> Domains:
-    return domains.regroup(np.argsort(tissue_order(domains.members, places, graph)))
+def in_tissue_order(domains: Domains, places: Floats, graph: Graph, points: Floats) -> Domains:
+    return domains.regroup(np.argsort(tissue_order(domains.members, places, graph, points)))
 
 
-def tissue_order(members: Floats, places: Floats, graph: Graph) -> Ints:
+def tissue_order(members: Floats, places: Floats, graph: Graph, points: Floats) -> Ints:
     """An order in which domains that touch are close, from the top, the left or the centre.
 
     It is the Fiedler vector of the graph of borders, which follows curved layers too.
-    `places` are `overlaid` coordinates.
+    Where the domains form no chain, that order would change with the seed, so they are ranked by
+    the leading component of `points`. `places` are `overlaid` coordinates.
     """
     if len(members) == 1:
         return np.zeros(1, int)
@@ -37,4 +41,7 @@ def tissue_order(members: Floats, places: Floats, graph: Graph) -> Ints:
     scale = ties.sum(axis=1) ** -0.5
     position = scale * np.linalg.eigh(scale[:, None] * ties * scale)[1][:, -2]
     trends = (sizes * (position - np.average(position, weights=sizes))) @ landmarks
-    return np.argsort(position * np.sign(trends[np.abs(trends).argmax()] or 1), kind="stable")
+    order = np.argsort(position * np.sign(trends[np.abs(trends).argmax()] or 1), kind="stable")
+    if 2 * borders[order[:-1], order[1:]].sum() >= CHAIN * borders.sum():
+        return order
+    return np.argsort(members @ points[:, 0] / sizes, kind="stable")

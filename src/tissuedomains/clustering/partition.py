@@ -135,7 +135,7 @@ def _completed(
     missing = 0 if settings.vote else count - domains.count
     steps = list(islice(refinements(domains, points.fine + points.local), missing))
     domains = steps[-1][1] if steps else domains
-    groups = np.argsort(tissue_order(domains.members, sample.places, sample.graph))
+    groups = np.argsort(tissue_order(domains.members, sample.places, sample.graph, points.fine))
     return Classifier(clusters, settings.vote, np.unique(labels), [s for s, _ in steps], groups)
 
 

@@ -2,7 +2,8 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -57,10 +58,16 @@ def subset(adata: AnnData, rows: Ints | None) -> AnnData:
     return adata if rows is None else copied(adata, rows)
 
 
-def copied(adata: AnnData, rows: Ints | None = None) -> AnnData:
+@contextmanager
+def repeats_allowed() -> Iterator[None]:
+    """Barcodes repeat across sections, and gene symbols within one."""
     with warnings.catch_warnings():
-        # Barcodes repeat across sections, and gene symbols within one.
         warnings.filterwarnings("ignore", ".* names are not unique")
+        yield
+
+
+def copied(adata: AnnData, rows: Ints | None = None) -> AnnData:
+    with repeats_allowed():
         chosen = adata if rows is None else adata[rows]
         return chosen.to_memory(copy=True) if adata.isbacked else chosen.copy()
 
@@ -103,6 +110,5 @@ def with_facts(adata: AnnData, known: Mapping[str, str]) -> AnnData:
         )
     shared = {name: dict(getattr(adata, name)) for name in ("obsm", "varm", "obsp", "varp", "uns")}
     layers = {name: layer for name, layer in adata.layers.items() if name}
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* names are not unique")
+    with repeats_allowed():
         return AnnData(adata.X, obs, adata.var, layers=layers, raw=adata.raw, **shared)

@@ -13,7 +13,7 @@ from tissuedomains.readers import imaging, segmented, spots
 from tissuedomains.readers.anndata_files import obs_columns, read_anndata
 from tissuedomains.readers.bins import SEGMENTED, bin_size_of, binned
 from tissuedomains.readers.count_tables import read_coordinates, read_count_table
-from tissuedomains.readers.samples import NO_COLUMN, copied, rows_by_sample
+from tissuedomains.readers.samples import NO_COLUMN, copied, repeats_allowed, rows_by_sample
 from tissuedomains.readers.space_ranger import MATRICES, locate, read_space_ranger, samples_in
 from tissuedomains.readers.spatial_data import find_table, read_spatial_data
 from tissuedomains.readers.stereo_seq import find_stereo_seq, read_stereo_seq
@@ -60,7 +60,8 @@ def read(
     """
     path, size = Path(path).expanduser(), bin_size_of(bin_size)
     table = Path(coordinates).expanduser() if coordinates else None
-    adata = _in_tissue(_read_kind(path, table, images, size), path, table)
+    with repeats_allowed():
+        adata = _in_tissue(_read_kind(path, table, images, size), path, table)
     if not isinstance(size, float):
         return adata
     if rows_by_sample(adata, None):

@@ -69,7 +69,7 @@ class Stored:
             domains = own.regroup(groups[own.count - count - 1]) if count < own.count else own
             for split in splits[: max(count - own.count, 0)]:
                 domains = split.apply(domains, self.embedding)
-            return in_tissue_order(domains, places, self.graph)
+            return in_tissue_order(domains, places, self.graph, self.embedding)
 
         return {count: partial(cut, count) for count in counts if count <= own.count + len(splits)}
 

@@ -189,7 +189,7 @@ def group_regions(reduction: Reduction, settings: Settings, progress: Progress) 
         with progress.stage("clustering"):
             domains = classical.cluster(points, count, settings.region_clustering, settings.seed)
         graph = joint_graph([tissue.graph for tissue in reduction.tissues])
-        return in_tissue_order(domains, overlaid(coordinates), graph)
+        return in_tissue_order(domains, overlaid(coordinates), graph, points)
 
     counts = [settings.n_domains] if settings.n_domains else classical.COUNTS
     tried = {count: clustered(count) for count in counts}
