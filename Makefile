@@ -35,7 +35,7 @@ test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	.venv-lowest/bin/pip install --quiet uv
 	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[test]'
-	.venv-lowest/bin/pytest -q --numprocesses 2 --dist loadfile -W default
+	.venv-lowest/bin/pytest -q --numprocesses 2 --dist loadfile -W ignore
 
 docs: .venv/test-installed
 	$(BIN)/mkdocs build --strict

@@ -37,10 +37,11 @@ def obs_columns(path: Path) -> list[str]:
 
 
 def _check_declared_size(path: Path, root: Any) -> None:
-    if "X" in root:
-        n_spots, n_features = root["X"].attrs.get("shape", getattr(root["X"], "shape", (0, 0)))
-        check_size(path, "spots", int(n_spots))
-        check_size(path, "features", int(n_features))
+    matrix = root.get("X")
+    # Some releases of anndata write a missing matrix as a value without a shape.
+    shape = () if matrix is None else matrix.attrs.get("shape", getattr(matrix, "shape", ()))
+    for what, size in zip(("spots", "features"), () if shape is None else shape, strict=False):
+        check_size(path, what, int(size))
     arrays = list(_arrays(root))
     for size, _ in arrays:
         check_size(path, "stored values", size)
