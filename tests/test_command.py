@@ -148,3 +148,26 @@ def test_help_imports_no_numerical_library():
     shown = subprocess.run(arguments, capture_output=True, text=True, check=True)
     assert "--domains" in shown.stdout
     assert "numpy" not in shown.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it needs ulimit")
+def test_a_full_disk_is_an_error_that_keeps_the_earlier_results(section, out, tmp_path):
+    section.layers["large"] = section.X.toarray().astype(float)
+    section.write_h5ad(tmp_path / "a.h5ad")
+    run = ["run", tmp_path / "a.h5ad", "-o", out, "--domains", "2", "--overwrite", "--no-image"]
+    command(*run, "--labels-only")
+    before = contents(out)
+    # Files may have 2,000 blocks, which only the result.h5ad exceeds.
+    capped = [
+        "sh",
+        "-c",
+        'ulimit -f 2000 && exec "$@"',
+        "sh",
+        sys.executable,
+        "-m",
+        "tissuedomains",
+    ]
+    failure = subprocess.run([*capped, *run, "--figures", "png"], capture_output=True, text=True)
+    assert failure.returncode == 1
+    assert "writing...\nError:" in failure.stderr
+    assert contents(out) == before

@@ -4,14 +4,12 @@ import json
 import platform
 import re
 import sys
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import anndata
 import pandas as pd
 from anndata import AnnData
 
@@ -22,6 +20,7 @@ from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import OPTIONS
 from tissuedomains.core.version import __version__
 from tissuedomains.outputs.folder import RECORD
+from tissuedomains.outputs.hdf5 import write_h5ad
 from tissuedomains.outputs.tables import label_table, write_csv
 from tissuedomains.workflows.results import copy_result
 
@@ -106,9 +105,7 @@ def write_anndata(run: Run, sample: Sample) -> None:
     adata.uns[run.key.label]["sample"] = sample.name
     if sample.reference is not None:
         adata.obs[run.key.annotation] = sample.reference
-    with anndata.settings.override(allow_write_nullable_strings=True), warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        adata.write_h5ad(run.path(RESULT, sample), convert_strings_to_categoricals=False)
+    write_h5ad(adata, run.path(RESULT, sample))
 
 
 def write_record(
