@@ -71,10 +71,14 @@ def _adds_rank(columns: list[np.ndarray], column: pd.Series) -> bool:
     return bool(np.linalg.matrix_rank(np.column_stack([*columns, column])) > len(columns))
 
 
+def shares_of(spots: pd.DataFrame) -> pd.DataFrame:
+    return spots.div(spots.sum(axis=1), axis=0)
+
+
 def compare_shares(spots: pd.DataFrame, design: Design) -> pd.DataFrame:
     """A t-test in a linear model of the arcsine root of each share. Takes replicates × domains."""
     matrix, totals = design.matrix().to_numpy(), spots.sum(axis=1)
-    shares = spots.div(totals, axis=0)
+    shares = shares_of(spots)
     angles, inverse = np.arcsin(np.sqrt(shares.to_numpy())), np.linalg.inv(matrix.T @ matrix)
     effects, freedom = inverse @ matrix.T @ angles, matrix.shape[0] - matrix.shape[1]
     # Replicates cannot agree better than counting their spots allows.

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import pandas as pd
 
 from tissuedomains import plotting
+from tissuedomains.analysis.conditions import shares_of
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.outputs.run import Run
@@ -27,7 +28,7 @@ def write_cohort(run: Run, sums: pd.DataFrame | None, progress: Progress) -> dic
     settings = design_settings(run.samples[0].adata.uns[label]["settings"])
     table = design_table(names, [one.facts for one in run.samples], settings)
     spots = spot_counts({one.name: one.adata.obs[label] for one in run.samples})
-    shares = spots.div(spots.sum(axis=1), axis=0)
+    shares = shares_of(spots)
     long = pd.DataFrame({"spots": spots.stack(), "share": shares.stack()})
     long = long.rename_axis(["sample", label]).reset_index().join(table, "sample", rsuffix="_")
     write_csv(long, run.path("shares.csv"), DIGITS)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from tissuedomains.analysis.conditions import adjusted, compare_genes, compare_shares
+from tissuedomains.analysis.conditions import adjusted, compare_genes, compare_shares, shares_of
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings, resolve
@@ -33,8 +33,7 @@ class ConditionTests:
 
 def domain_shares(adata: Sections, key: str = "domain") -> pd.DataFrame:
     """Samples × domains: the share of each sample's labelled spots."""
-    spots = spot_counts(_labels(adata, key))
-    return spots.div(spots.sum(axis=1), axis=0)
+    return shares_of(spot_counts(_labels(adata, key)))
 
 
 def _labels(adata: Sections, key: str) -> dict[str, pd.Series]:
