@@ -17,10 +17,11 @@ from tissuedomains.clustering.kmeans import kmeans
 from tissuedomains.clustering.mixture import Mixtures
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.parallel import spans, thread_map
-from tissuedomains.embedding.components import leading_axes
+from tissuedomains.embedding.components import principal_components
 from tissuedomains.embedding.fusion import Embedding
 
-KEPT_SHARE = 0.5
+# A candidate's say grows with its rank. An equal say for the better ones moves more with the seed.
+KEPT_SHARE, RANK_POWER = 2 / 3, 2
 N_STARTS = 16
 # A smaller domain gains weight, or k-means would give it up for a band along a long border, on
 # which the candidates differ.
@@ -58,17 +59,21 @@ class Consensus:
 
 
 def best_candidates(batches: Sequence[Batch], count: int) -> list[tuple[Batch, Floats]]:
-    """Each batch's starts that are kept, with the map from their clusters to their domains."""
+    """Each batch's starts that are kept, with the weighted map from clusters to their domains."""
     batches = [batch for batch in batches if count in batch.merged]
-    qualities = np.concatenate([batch.qualities[count] for batch in batches])
-    bar = np.quantile(qualities, 1 - KEPT_SHARE, method="lower")
-    kept = []
-    for batch in batches:
-        if len(starts := np.flatnonzero(batch.qualities[count] >= bar)):
+    ordered = np.sort(np.concatenate([batch.qualities[count] for batch in batches]))
+    ranks = [
+        np.searchsorted(ordered, one.qualities[count], "right") / len(ordered) for one in batches
+    ]
+    says = [np.where(rank > 1 - KEPT_SHARE, rank**RANK_POWER, 0) for rank in ranks]
+    total, kept = np.concatenate(says).sum(), []
+    for batch, say in zip(batches, says, strict=True):
+        if len(starts := np.flatnonzero(say)):
             merge = block_diag(*batch.merged[count].origins[starts]).astype(np.float32)
             mixtures, memberships = batch.mixtures.pick(starts), batch.memberships[starts]
             shares = merge @ memberships.mean(axis=2).ravel()
-            merge *= (SMALL_SHARE / shares.clip(TINY_SHARE, SMALL_SHARE))[:, None]
+            boosts = SMALL_SHARE / shares.clip(TINY_SHARE, SMALL_SHARE)
+            merge *= (boosts * np.repeat(np.sqrt(say[starts] / total), count))[:, None]
             kept.append((replace(batch, mixtures=mixtures, memberships=memberships), merge))
     return kept
 
@@ -82,11 +87,9 @@ def stacked_memberships(candidates: Sequence[tuple[Batch, Floats]]) -> Floats:
 
 def fit_consensus(batches: Sequence[Batch], count: int, rng: np.random.Generator) -> Consensus:
     candidates = best_candidates(batches, count)
-    stacked = stacked_memberships(candidates)
-    axes = leading_axes(stacked @ stacked.T, 2 * count)[1] / np.float32(
-        np.sqrt(len(stacked) / count)
-    )
-    points = stacked.T @ axes
+    stacked = stacked_memberships(candidates).T
+    axes = principal_components(stacked, 2 * count, rng).loadings
+    points = stacked @ axes
     starts, inertia = kmeans(points, count, n_starts=N_STARTS, n_steps=30, rng=rng)
     members = starts[inertia.argmin()]
     centres = members @ points / np.maximum(members.sum(axis=1, keepdims=True), 1)

@@ -11,7 +11,7 @@ from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.spatial.sampling import spread_sample
 
 SILHOUETTE_SAMPLE = 4000
-PRICE = 0.11
+PRICE = 0.27
 AMPLE_SPOTS = 5000
 
 
@@ -47,5 +47,5 @@ def count_merits(batches: Sequence[Batch], counts: Sequence[int], n_spots: int) 
         for count in counts
     ]
     reached = np.maximum.accumulate(np.maximum(best, 0))
-    price = PRICE * np.array(counts) ** 1.5 / min(n_spots, AMPLE_SPOTS) ** 0.3
+    price = PRICE * np.array(counts) ** 1.5 / min(n_spots, AMPLE_SPOTS) ** 0.4
     return (reached / max(reached[-1], 1e-9) - price).tolist()

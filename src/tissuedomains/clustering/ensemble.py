@@ -8,7 +8,7 @@ import numpy as np
 
 from tissuedomains.clustering.kmeans import kmeans
 from tissuedomains.clustering.merging import Clusters, merge_path, quality, summarise, whiten
-from tissuedomains.clustering.mixture import Mixtures, fit_mixtures, second_moment
+from tissuedomains.clustering.mixture import Mixtures, refine_mixtures, second_moment
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.parallel import thread_map
 from tissuedomains.embedding.fusion import Embedding
@@ -70,7 +70,7 @@ def fit_ensemble(
         n_fitted = min(SPOTS_PER_CLUSTER * max(sizes), len(points))
         fitted = points[np.sort(own_rng.choice(len(points), n_fitted, replace=False))]
         start = kmeans(fitted, size, n_starts=n_starts, n_steps=KMEANS_STEPS, rng=own_rng)[0]
-        mixtures = fit_mixtures(fitted, start, max_steps=EM_STEPS, shrinkage=SHRINKAGE).mixtures
+        mixtures = refine_mixtures(fitted, start, EM_STEPS, SHRINKAGE)
         memberships = mixtures.predict(points)
         path = merge_path(summarise(memberships, whitened, graph), min(counts))
         merged = {step.sizes.shape[1]: step for step in path if step.sizes.shape[1] in counts}

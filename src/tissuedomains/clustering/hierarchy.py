@@ -8,7 +8,7 @@ import numpy as np
 
 from tissuedomains.clustering.kmeans import kmeans, one_hot
 from tissuedomains.clustering.merging import merge_path, summarise, whiten
-from tissuedomains.clustering.mixture import Mixtures, fit_mixtures
+from tissuedomains.clustering.mixture import Mixtures, refine_mixtures
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.spatial.graph import Graph
 from tissuedomains.spatial.sampling import spread_sample
@@ -99,7 +99,7 @@ def fit_split(domains: Domains, code: int, points: Floats) -> Split:
     # A fixed stream makes a result's splits the same whenever they are asked for, so they nest.
     rng = np.random.default_rng(len(sample))
     starts, inertia = kmeans(sample, 2, n_starts=SPLIT_STARTS, n_steps=20, rng=rng)
-    halves = fit_mixtures(sample, starts[[inertia.argmin()]], max_steps=10, shrinkage=0.5).mixtures
+    halves = refine_mixtures(sample, starts[[inertia.argmin()]], n_steps=10, shrinkage=0.5)
     moved = halves.predict(sample)[0, 1] > 0.5
     if moved.all() or not moved.any():
         return Split(code, centre, halves, 0.0)

@@ -38,13 +38,19 @@ class Fit:
     log_likelihoods: Floats
 
 
+def refine_mixtures(
+    points: Floats, memberships: Floats, n_steps: int, shrinkage: float
+) -> Mixtures:
+    """A fixed number of EM steps from `memberships`. It skips the cost of the likelihood."""
+    transposed, moment = np.ascontiguousarray(points.T), second_moment(points)
+    mixtures = estimate(points, memberships, moment, shrinkage)
+    for _ in range(n_steps - 1):
+        mixtures = estimate(points, _posterior(mixtures, transposed)[0], moment, shrinkage)
+    return mixtures
+
+
 def fit_mixtures(
-    points: Floats,
-    memberships: Floats,
-    *,
-    max_steps: int,
-    tolerance: float = 0.0,
-    shrinkage: float = 0.0,
+    points: Floats, memberships: Floats, *, max_steps: int, tolerance: float = 0.0
 ) -> Fit:
     """Run EM from `memberships` until no start's mean log-likelihood gains `tolerance`."""
     n_points, n_dimensions = points.shape
@@ -52,8 +58,9 @@ def fit_mixtures(
     moment = second_moment(points)
     previous = np.full(len(memberships), -np.inf)
     for _ in range(max_steps):
-        mixtures = estimate(points, memberships, moment, shrinkage)
-        memberships, linear_part = _posterior(mixtures, transposed)
+        mixtures = estimate(points, memberships, moment, 0.0)
+        memberships, peak, total = _posterior(mixtures, transposed)
+        linear_part = (peak + np.log(total)).mean(axis=(1, 2), dtype=np.float64)
         quadratic = np.trace(np.linalg.solve(mixtures.covariances, moment), axis1=1, axis2=2)
         log_volume = np.linalg.slogdet(mixtures.covariances)[1] + n_dimensions * np.log(2 * np.pi)
         mean_log_likelihood = linear_part - (quadratic + log_volume) / 2
@@ -105,8 +112,8 @@ def shrink(covariances: Floats, shrinkage: float) -> Floats:
     return (1 - shrinkage) * covariances + shrinkage * variance * np.eye(n_dimensions)
 
 
-def _posterior(mixtures: Mixtures, transposed: Floats) -> tuple[Floats, Floats]:
-    """The E step: memberships, and the mean log-density less the terms all clusters share."""
+def _posterior(mixtures: Mixtures, transposed: Floats) -> tuple[Floats, Floats, Floats]:
+    """The E step: memberships, each spot's best log-odds, and its sum of odds relative to that."""
     n_starts, n_clusters, n_dimensions = mixtures.means.shape
     slopes = np.linalg.solve(mixtures.covariances, mixtures.means.transpose(0, 2, 1))
     slopes = slopes.transpose(0, 2, 1)
@@ -119,4 +126,4 @@ def _posterior(mixtures: Mixtures, transposed: Floats) -> tuple[Floats, Floats]:
     np.exp(np.maximum(odds, LOWEST_LOG_ODDS, out=odds), out=odds)
     total = odds.sum(axis=1, keepdims=True)
     odds /= total
-    return odds, (peak + np.log(total)).mean(axis=(1, 2), dtype=np.float64)
+    return odds, peak, total

@@ -32,7 +32,8 @@ def tissue_order(members: Floats, places: Floats, graph: Graph, points: Floats) 
     if len(members) == 1:
         return np.zeros(1, int)
     sizes = members.sum(axis=1, dtype=float)
-    landmarks = members @ np.column_stack([places, np.hypot(*places.T)]) / sizes[:, None]
+    bearings = np.column_stack([places, np.hypot(*places.T)])
+    landmarks = members @ bearings / sizes[:, None]
     borders = (members @ (graph.adjacency @ members.T)).astype(float)
     np.fill_diagonal(borders, 0)
     # Faint ties by distance join separate pieces of tissue.
@@ -40,8 +41,14 @@ def tissue_order(members: Floats, places: Floats, graph: Graph, points: Floats) 
     ties = borders + 1e-3 * (borders.mean() + 1) * nearness
     scale = ties.sum(axis=1) ** -0.5
     position = scale * np.linalg.eigh(scale[:, None] * ties * scale)[1][:, -2]
-    trends = (sizes * (position - np.average(position, weights=sizes))) @ landmarks
-    order = np.argsort(position * np.sign(trends[np.abs(trends).argmax()] or 1), kind="stable")
+    order = np.argsort(position * _direction(position @ members, bearings), kind="stable")
     if 2 * borders[order[:-1], order[1:]].sum() >= CHAIN * borders.sum():
         return order
-    return np.argsort(members @ points[:, 0] / sizes, kind="stable")
+    leading = points[:, 0] * _direction(points[:, 0], bearings)
+    return np.argsort(members @ leading / sizes, kind="stable")
+
+
+def _direction(values: Floats, bearings: Floats) -> float:
+    """The sign that makes the spots' values rise along the bearing that they follow most."""
+    trends = (values - values.mean()) @ bearings
+    return np.sign(trends[np.abs(trends).argmax()] or 1)

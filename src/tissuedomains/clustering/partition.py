@@ -24,7 +24,7 @@ from tissuedomains.spatial.sampling import sample_sizes, spread_sample
 # Models are fitted on at most this many spots, and then label all of them.
 FIT_SAMPLE = 20_000
 # A small section's candidates vary more and cost less, so it gets more of them.
-SMALL_SAMPLE, MOST_REPEATS = 4200, 3
+SMALL_SAMPLE, MOST_REPEATS = 7000, 3
 MOST_AUTOMATIC = 15
 SPOTS_PER_AUTOMATIC_DOMAIN = 10
 CLUSTERS_PER_DOMAIN = (1.0, 1.25, 1.5, 2.0)
@@ -148,7 +148,7 @@ def _consensus(
         sample.graph,
         sizes=sizes,
         counts=[count],
-        n_starts=settings.n_starts * int(np.clip(SMALL_SAMPLE // sample.size, 1, MOST_REPEATS)),
+        n_starts=round(settings.n_starts * np.clip(SMALL_SAMPLE / sample.size, 1, MOST_REPEATS)),
         rng=rng,
     )
     return fit_consensus(batches, count, rng)

@@ -142,13 +142,13 @@ class Settings:
     gene_share: float | None = _setting(None, WEIGHTS, "The genes' share of 35 components.", 0, 1)
 
     n_neighbours: int = _setting(8, METHOD, "Neighbours of a spot in the graph.", 1, 200)
-    n_genes: int = _setting(3000, METHOD, "Genes to keep.", 1)
+    n_genes: int = _setting(8000, METHOD, "Genes to keep.", 1)
     min_spots: int = _setting(3, METHOD, "Drop genes seen in fewer spots.", 1)
     exclude_genes: tuple[str, ...] = _setting(
         (), METHOD, "Names, patterns such as RPL*, or a file of names."
     )
     gene_selection: Literal["spatial", "variable"] = _setting(
-        "spatial", METHOD, "Rank genes by Moran's I, or by Seurat v3 variance."
+        "variable", METHOD, "Rank genes by Seurat v3 variance, or by Moran's I."
     )
     pseudocount: float = _setting(4.0, METHOD, "Added to counts before the logarithm.", 1e-3)
     scaling: float = _setting(0.75, METHOD, "Divide each gene by this power of its SD.", 0, 1)
@@ -186,7 +186,7 @@ PRESETS = {
             preset="paper",
             image_features="autoencoder",
             n_neighbours=6,
-            gene_selection="variable",
+            n_genes=3000,
             pseudocount=1.0,
             scaling=1.0,
             clip_from="zero",

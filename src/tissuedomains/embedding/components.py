@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator
 
 from tissuedomains.core.arrays import Floats, Ints, Matrix
 from tissuedomains.core.parallel import spans, thread_map
@@ -13,6 +14,7 @@ from tissuedomains.embedding.scaling import dense
 # Up to this many spots or features, an exact eigendecomposition is the faster way.
 EXACT_SIZE = 700
 OVERSAMPLING = 16
+FILTER_OVERSAMPLING = 8
 PASSES = 4
 
 Block = tuple[Matrix, Floats]
@@ -59,6 +61,34 @@ def principal_components(
     return Projection(mean, basis @ leading_axes(_scatter(list(scores)), n_components)[1])
 
 
+def filtered_axes(
+    values: Matrix, row_filter: LinearOperator, start: Floats, count: int, groups: Ints
+) -> Floats:
+    """The leading axes of `row_filter @ values`, with each group of rows centred first.
+
+    That matrix would be dense, so it is never formed. The search begins at the axes `start`.
+    """
+    rows = spans(len(groups), _block_height(values))
+    parts = [values[span] for span in rows]
+
+    def centred(scores: Floats) -> Floats:
+        for group in np.unique(groups):
+            scores[groups == group] -= scores[groups == group].mean(axis=0)
+        return scores
+
+    def filtered(basis: Floats) -> Floats:
+        return row_filter @ centred(np.vstack(list(thread_map(lambda part: part @ basis, parts))))
+
+    def back(scores: Floats) -> Floats:
+        pairs = zip(parts, (scores[span] for span in rows), strict=True)
+        return reduce(np.add, thread_map(lambda pair: pair[0].T @ pair[1], pairs))
+
+    basis = np.ascontiguousarray(start[:, : count + FILTER_OVERSAMPLING])
+    for _ in range(PASSES):
+        basis = np.linalg.qr(back(centred(row_filter.T @ filtered(basis))))[0]
+    return basis @ leading_axes(covariance(filtered(basis)), count)[1]
+
+
 def _leading_subspace(blocks: Sequence[Block], width: int, rng: np.random.Generator) -> Floats:
     """Randomised subspace iteration."""
     basis = rng.standard_normal((len(blocks[0][1]), width), np.float32)
@@ -73,14 +103,17 @@ def _there_and_back(basis: Floats, block: Block) -> Floats:
     return values.T @ Projection(centre, basis).transform(values)
 
 
+def _block_height(values: Matrix) -> int:
+    return min(-(-values.shape[0] // 4), 8192)
+
+
 def _centred_blocks(values: Matrix, groups: Ints | None) -> list[Block]:
-    height = min(-(-values.shape[0] // 4), 8192)
     parts = [values] if groups is None else (values[groups == group] for group in np.unique(groups))
     return [
         (part[span], centre)
         for part in parts
         for centre in [np.asarray(part.mean(axis=0), np.float32)]
-        for span in spans(part.shape[0], height)
+        for span in spans(part.shape[0], _block_height(values))
     ]
 
 

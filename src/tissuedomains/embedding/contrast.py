@@ -1,7 +1,8 @@
 """The graph autoencoder's two aims, solved in closed form.
 
-Reconstruction picks a subspace: the leading principal components. The contrast then turns it
-towards the directions that survive smoothing in the real tissue but not with the spots shuffled.
+Reconstruction picks a subspace: the leading principal components, and those of small areas. The
+contrast then turns it towards the directions that survive smoothing in the real tissue but not
+with the spots shuffled.
 The covariance after shuffling has a known expectation, so no shuffle is drawn.
 """
 
@@ -9,12 +10,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse.linalg import aslinearoperator
 
 from tissuedomains.core.arrays import Floats, Ints, Matrix, Sparse
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.components import (
     Projection,
     covariance,
+    filtered_axes,
     informative_rank,
     leading_axes,
     principal_components,
@@ -31,7 +34,10 @@ from tissuedomains.spatial.smoothing import (
 )
 
 SUBSPACE = 48
-POOLED_AXES = 20
+AREA_AXES = 20
+# With fewer spots, such an axis would mostly fit smoothed noise.
+SPOTS_PER_AREA_AXIS = 400
+AREA_STEPS = 2
 SCALE_COMPONENTS = 30
 # In standard deviations of Moran's I among shuffled spots.
 SPATIAL_EVIDENCE = 4.5
@@ -75,9 +81,24 @@ def with_pooled_axes(
     cells themselves.
     """
     centred = np.vstack([areas - areas.mean(axis=0) for areas in pooled])
-    axes = principal_components(centred, POOLED_AXES, rng).loadings
+    axes = principal_components(centred, AREA_AXES, rng).loadings
     joined = np.linalg.qr(np.hstack([axes, projection.loadings]))[0]
     return Projection(projection.mean, joined[:, : projection.loadings.shape[1]].copy())
+
+
+def n_smoothed_axes(projection: Projection, n_spots: int) -> int:
+    n_features, width = projection.loadings.shape
+    return min(n_spots // SPOTS_PER_AREA_AXIS, AREA_AXES, n_features - width)
+
+
+def with_smoothed_axes(
+    projection: Projection, features: Matrix, graph: Graph, batches: Ints
+) -> Projection:
+    """Append the components of the smoothed features, which show layers too faint for one spot."""
+    count = n_smoothed_axes(projection, features.shape[0])
+    areas = aslinearoperator(graph.smoother) ** AREA_STEPS
+    axes = filtered_axes(features, areas, projection.loadings, count, batches)
+    return Projection(projection.mean, np.linalg.qr(np.hstack([projection.loadings, axes]))[0])
 
 
 def fit_contrast_encoder(
@@ -89,6 +110,8 @@ def fit_contrast_encoder(
     is_spatial = autocorrelation(graph, scores) > SPATIAL_EVIDENCE * shuffled_spread(graph)
     if keeps_edges:
         is_spatial |= stands_out(graph, scores)
+    # Smoothed axes are chosen for looking spatial, so they are no evidence.
+    is_spatial = is_spatial[:SUBSPACE]
     trial = LeaveOneOut(graph, scores[:, 0])
     if settings.contrast_weight:
         reach = settings.smoothing or trial.best_scale(scores[:, :SCALE_COMPONENTS], 1).steps

@@ -18,10 +18,11 @@ def standardised_variance(counts: Sparse) -> Floats:
     expected = np.ones(n_genes)
     expected[varies] = 10 ** loess(np.log10(means[varies]), np.log10(variances[varies]))
     ceilings = means + np.sqrt(expected * n_spots)
-    clipped = np.minimum(counts.data, ceilings[counts.indices])
-    sums = np.bincount(counts.indices, clipped, n_genes)
-    squares = np.bincount(counts.indices, clipped**2, n_genes)
-    return (squares - 2 * means * sums + n_spots * means**2) / ((n_spots - 1) * expected)
+    # Few counts pass their ceiling, so those are corrected and the rest not summed again.
+    over = np.flatnonzero(counts.data > ceilings.astype(np.float32).take(counts.indices))
+    genes = counts.indices[over]
+    excess = np.square(counts.data[over] - means[genes]) - expected[genes] * n_spots
+    return (variances - np.bincount(genes, excess, n_genes) / (n_spots - 1)) / expected
 
 
 def loess(x: Floats, y: Floats) -> Floats:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from functools import reduce
-from itertools import tee
+from itertools import count, tee
 
 import numpy as np
 from scipy import sparse
 
 from tissuedomains.core.arrays import Bools, Floats, Ints, Sparse
-from tissuedomains.core.parallel import spans, thread_map
+from tissuedomains.core.parallel import n_threads, spans, thread_map
 from tissuedomains.spatial.graph import Graph, normalise_rows, with_self
 from tissuedomains.spatial.sampling import spread_sample
 
@@ -56,8 +56,10 @@ class LeaveOneOut:
 
     def __init__(self, graph: Graph, key: Floats) -> None:
         self._graph, self._probes = graph, spread_sample(key, MAX_PROBES)
+        parts = [_own_weights(graph, rows) for rows in np.array_split(self._probes, n_threads())]
+        weights = (np.concatenate(list(thread_map(next, parts))) for _ in count())
         # Never advanced: each copy replays the costly weights that any copy has computed.
-        self._own_weights = tee(_own_weights(graph, self._probes), 1)[0]
+        self._own_weights = tee(weights, 1)[0]
 
     def errors(self, values: Floats) -> Iterator[Floats]:
         """Yield each column's squared error after 1, 2, 3, … steps."""

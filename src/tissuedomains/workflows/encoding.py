@@ -11,7 +11,14 @@ from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.components import Projection
-from tissuedomains.embedding.contrast import ContrastEncoder, fit_contrast_encoder, subspace
+from tissuedomains.embedding.contrast import (
+    ContrastEncoder,
+    fit_contrast_encoder,
+    n_smoothed_axes,
+    subspace,
+    with_pooled_axes,
+    with_smoothed_axes,
+)
 from tissuedomains.embedding.convolution import ConvolutionEncoder, fit_convolution_encoder
 from tissuedomains.embedding.fusion import Embedding, fill_missing, fit_filler, fuse, interleaving
 from tissuedomains.modalities.modality import Modality
@@ -80,18 +87,33 @@ def fit_projection(
     settings: Settings,
     progress: Progress,
     n_channels: int = 0,
+    pooled: Sequence[Floats] = (),
 ) -> Projection:
-    """From features to scores. `sections` are the rows' coordinates and batch, in runs."""
+    """From features to scores.
+
+    `sections` are the rows' coordinates and batch, in runs. Only images have `n_channels`, and
+    only large sections have `pooled` areas.
+    """
     rng = stream(settings.seed, f"encode {name}")
+    batches = np.concatenate([np.full(len(own), batch) for own, batch in sections])
+
+    def graph() -> Graph:
+        return joint_graph([neighbour_graph(own, settings.n_neighbours) for own, _ in sections])
+
     with progress.stage(f"{name} embedding"):
         if settings.encoder == "contrast":
-            batches = np.concatenate([np.full(len(own), batch) for own, batch in sections])
-            return subspace(features, settings, rng, batches if np.ptp(batches) else None)
+            projection = subspace(features, settings, rng, batches if np.ptp(batches) else None)
+            if pooled:
+                return with_pooled_axes(projection, pooled, stream(settings.seed, "pools"))
+            is_sought = settings.contrast_weight and not n_channels
+            if is_sought and n_smoothed_axes(projection, len(batches)):
+                return with_smoothed_axes(projection, features, graph(), batches)
+            return projection
         from tissuedomains.embedding.graph_autoencoder import fit_graph_autoencoder
 
         loadings = fit_graph_autoencoder(
             features,
-            joint_graph([neighbour_graph(own, settings.n_neighbours) for own, _ in sections]),
+            graph(),
             settings,
             n_channels=max(n_channels, 1),
             width=settings.channel_width if n_channels else settings.gene_width,

@@ -20,7 +20,6 @@ from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings, recorded, transferable
 from tissuedomains.core.workers import Workers
-from tissuedomains.embedding.contrast import with_pooled_axes
 from tissuedomains.embedding.scaling import dense
 from tissuedomains.modalities.reduction import Reducer, fit_normaliser
 from tissuedomains.spatial.sampling import even_rows, sample_sizes
@@ -126,10 +125,7 @@ def _fit_reducer(
             if one.pooled.nnz and settings.encoder == "contrast"
         ]
     del excerpts
-    projection = fit_projection(name, features, sections, settings, progress)
-    if pooled:
-        with progress.stage(f"{name} embedding"):
-            projection = with_pooled_axes(projection, pooled, stream(settings.seed, "pools"))
+    projection = fit_projection(name, features, sections, settings, progress, pooled=pooled)
     return Reducer(normaliser, projection)
 
 
