@@ -12,15 +12,21 @@ from robustness import ari, fit
 
 import tissuedomains as td
 from tissuedomains.clustering import consensus, partition
+from tissuedomains.clustering.merging import Criterion
+from tissuedomains.embedding import contrast
 
 SEEDS = 2
+SPATIAL_GENES = {"gene_selection": "spatial", "n_genes": 3000}
 VARIANTS = {
     "default": {},
-    "variable genes": {"gene_selection": "variable"},
     "no contrast": {"contrast_weight": 0},
+    "no smoothed axes": (contrast, {"SMOOTHED_AXES": 0}),
+    "spatial genes": SPATIAL_GENES,
+    "spatial genes, no contrast": SPATIAL_GENES | {"contrast_weight": 0},
     "fixed smoothing": {"smoothing": 3},
-    "no merging": (partition, "CLUSTERS_PER_DOMAIN", (1, 1, 1, 1)),
-    "every candidate": (consensus, "KEPT_SHARE", 1.0),
+    "no merging": (partition, {"CLUSTERS_PER_DOMAIN": (1, 1, 1, 1)}),
+    "no balance": (partition, {"WITHIN_A_COUNT": Criterion(coherence=2.0, balance=0.0)}),
+    "equal say": (consensus, {"KEPT_SHARE": 1.0, "RANK_POWER": 0}),
     "one mixture": {"clustering": "mixture", "n_starts": 5},
 }
 
@@ -38,7 +44,7 @@ def assess(row: dict) -> dict:
         if isinstance(change, dict):
             scores[name] = mean_ari(change)
         else:
-            with mock.patch.object(*change):
+            with mock.patch.multiple(change[0], **change[1]):
                 scores[name] = mean_ari({})
     return scores
 

@@ -24,10 +24,12 @@ def ari(found: pd.DataFrame, other: pd.Series) -> float:
     return adjusted_rand_score(other, found["domain"][other.index])
 
 
-def thinned(adata, rng):
+def thinned(adata, rng, kept=0.8):
+    """Keep each molecule with a chance, which may differ by spot."""
     copy = adata.copy()
     copy.X = sparse.csr_matrix(copy.X)
-    copy.X.data = rng.binomial(np.rint(copy.X.data).astype(int), 0.8).astype(np.float32)
+    chances = np.repeat(np.broadcast_to(kept, copy.n_obs), np.diff(copy.X.indptr))
+    copy.X.data = rng.binomial(np.rint(copy.X.data).astype(int), chances).astype(np.float32)
     return copy
 
 

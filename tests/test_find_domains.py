@@ -19,6 +19,9 @@ from sklearn.metrics import roc_auc_score
 
 import tissuedomains as td
 from tissuedomains.clustering import partition
+from tissuedomains.clustering.kmeans import one_hot
+from tissuedomains.clustering.ordering import overlaid, tissue_order
+from tissuedomains.spatial.graph import neighbour_graph
 
 QUICK_PAPER = {"preset": "paper", "graph_steps": 150, "patch_steps": 30}
 
@@ -121,6 +124,33 @@ def test_a_depth_gradient_across_the_layers_makes_no_domain():
     kept = 0.05 * 20 ** places[:, :1]
     adata.X = np.random.default_rng(0).binomial(adata.X.toarray().astype(int), kept)
     assert ari(labels(adata, 4), layers) > 0.85
+
+
+def test_the_contrast_finds_layers_too_faint_for_single_spots():
+    rng = np.random.default_rng(0)
+    coordinates, places = grid(50)
+    layers = (places[:, 1] * 3).astype(int)
+    adata = counted(coordinates, layers, n_genes=1500)
+    adata.X = rng.poisson(0.3 * rng.lognormal(0, 0.048, (3, 1500))[layers])
+    assert ari(labels(adata, 3), layers) > 0.85
+    assert ari(labels(adata, 3, contrast_weight=0), layers) < 0.7
+
+
+@pytest.mark.parametrize("side", [15, 42])
+def test_neither_genes_nor_axes_are_chosen_so_that_noise_looks_spatial(side):
+    coordinates, _ = grid(side)
+    adata = counted(coordinates, np.zeros(len(coordinates), int), n_genes=3000)
+    td.find_domains(adata, 2, n_genes=600)
+    assert any("no spatial structure" in note for note in adata.uns["domain"]["notes"])
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_domains_that_form_no_chain_are_numbered_from_the_top_too(sign):
+    coordinates, places = grid(24)
+    blocks = (places[:, 1] * 2).astype(int) * 2 + (places[:, 0] * 2).astype(int)
+    leading = sign * np.array([0, 1, 4, 5])[blocks, None]
+    graph, members = neighbour_graph(coordinates, 8), one_hot(blocks, 4)
+    assert tissue_order(members, overlaid([coordinates]), graph, leading).tolist() == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize("count", [2, 3, 5, 8])

@@ -11,7 +11,7 @@ from tissuedomains.analysis.agreement import score
 from tissuedomains.clustering.count import silhouettes
 from tissuedomains.clustering.kmeans import kmeans
 from tissuedomains.clustering.merging import merge_path, summarise
-from tissuedomains.clustering.mixture import best_mixture, fit_mixtures
+from tissuedomains.clustering.mixture import best_mixture, fit_mixtures, refine_mixtures
 from tissuedomains.spatial.graph import neighbour_graph
 
 # Mclust(points, G = n_clusters, modelNames = "EEE")$loglik, from mclust 6.1.3.
@@ -58,6 +58,7 @@ def test_likelihood_is_the_naive_one_and_never_falls(seed, n_dimensions, n_clust
     likelihoods = [fit.log_likelihoods[0] for fit in fits]
     assert np.diff(likelihoods).min() > -1e-7
     assert likelihoods[-1] == pytest.approx(naive_log_likelihood(points, fits[-1].mixtures))
+    np.testing.assert_allclose(refine_mixtures(points, start, 7, 0).means, fits[-1].mixtures.means)
 
 
 def test_kmeans_reaches_scikit_learns_optimum():

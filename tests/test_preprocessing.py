@@ -2,12 +2,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy as sc
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.decomposition import PCA
 
 import tissuedomains as td
 from tissuedomains.core.settings import PRESETS
-from tissuedomains.embedding.components import principal_components
+from tissuedomains.embedding.components import filtered_axes, principal_components
 from tissuedomains.modalities import rna
 from tissuedomains.modalities.variable_genes import standardised_variance
 
@@ -44,6 +47,16 @@ def test_variable_genes_match_scanpy():
     assert overlap_with_seurat_v3(td.simulate(side=20, n_genes=2000), 400) > 0.97
 
 
+def test_outlying_counts_are_capped_as_in_scanpy():
+    adata = td.simulate(side=20, n_genes=1000)
+    counts = adata.X.toarray()
+    counts[np.arange(40), np.arange(40)] = 3000
+    adata.X = sparse.csr_matrix(counts)
+    expected = sc.pp.highly_variable_genes(adata, flavor="seurat_v3", inplace=False)
+    found = standardised_variance(sparse.csr_array(adata.X))
+    np.testing.assert_allclose(found, expected["variances_norm"], rtol=0.15)
+
+
 def test_variable_genes_match_scanpy_on_real_counts(data):
     assert overlap_with_seurat_v3(td.read(data / "dlpfc/151673"), 3000) > 0.97
 
@@ -63,3 +76,18 @@ def test_every_route_to_principal_components_matches_scikit_learn(shape):
     found = principal_components(matrix, 4, rng).transform(matrix)
     expected = PCA(4, svd_solver="full").fit_transform(counts)
     np.testing.assert_allclose(np.abs(found), np.abs(expected), atol=1e-3 * np.abs(expected).max())
+
+
+@given(st.integers(0, 999), st.integers(1, 3), st.booleans())
+def test_filtered_axes_are_those_of_the_dense_product(seed, n_groups, is_sparse):
+    rng = np.random.default_rng(seed)
+    groups = rng.integers(n_groups, size=90)
+    signal = (rng.normal(size=(90, 3)) * [40, 20, 10]) @ rng.normal(size=(3, 60))
+    values = (signal + rng.normal(size=(90, 60)) + 50 * groups[:, None]).astype(np.float32)
+    row_filter = np.eye(90) + rng.random((90, 90)) * (rng.random((90, 90)) < 0.05)
+    centred = values - pd.DataFrame(values).groupby(groups).transform("mean").to_numpy()
+    expected = PCA(3, svd_solver="full").fit(row_filter @ centred).components_
+    layout = sparse.csr_array if is_sparse else np.asarray
+    start = rng.normal(size=(60, 20))
+    found = filtered_axes(layout(values), aslinearoperator(row_filter), start, 3, groups)
+    np.testing.assert_allclose(np.abs(expected @ found), np.eye(3), atol=0.01)

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from tissuedomains.clustering.kmeans import kmeans
-from tissuedomains.clustering.merging import Clusters, merge_path, quality, summarise, whiten
+from tissuedomains.clustering.merging import Clusters, Criterion, merge_path, summarise, whiten
 from tissuedomains.clustering.mixture import Mixtures, refine_mixtures, second_moment
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.parallel import thread_map
@@ -57,6 +57,7 @@ def fit_ensemble(
     *,
     sizes: Sequence[int],
     counts: Sequence[int],
+    criterion: Criterion,
     n_starts: int,
     rng: np.random.Generator,
 ) -> list[Batch]:
@@ -74,7 +75,7 @@ def fit_ensemble(
         memberships = mixtures.predict(points)
         path = merge_path(summarise(memberships, whitened, graph), min(counts))
         merged = {step.sizes.shape[1]: step for step in path if step.sizes.shape[1] in counts}
-        qualities = {count: quality(clusters, moment) for count, clusters in merged.items()}
+        qualities = {count: criterion.quality(one, moment) for count, one in merged.items()}
         return Batch(view, mixtures, memberships, merged, qualities)
 
     plan = list(product(VIEWS, sizes))

@@ -15,7 +15,6 @@ WHITENING_SHRINKAGE = 0.1
 BORDER_PRIOR = 3.0
 # A spot is at a border if the other side is within this many steps.
 BORDER_REACH = 3
-COHERENCE = 1.4
 
 
 @dataclass(frozen=True)
@@ -101,16 +100,21 @@ def _merge_costs(clusters: Clusters) -> Floats:
     return distances * sharpness * np.sqrt(pair_sizes / lengths)
 
 
-def quality(clusters: Clusters, moment: Floats) -> Floats:
-    """Each start's gain in log-likelihood per spot over one cluster.
+@dataclass(frozen=True)
+class Criterion:
+    """Clusters should be tight in the features, and a spot should predict its neighbour's label."""
 
-    Clusters should be tight in the features, whose second moment is `moment`, and coherent in
-    the tissue, where a spot should predict its neighbour's label.
-    """
-    means, contacts, sizes = clusters.means, clusters.contacts, clusters.sizes
-    n_spots = sizes[0].sum()
-    total = moment + 1e-2 * np.eye(len(moment))
-    within = total - means.transpose(0, 2, 1) @ (means * sizes[..., None]) / n_spots
-    tightness = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(within)[1]) / 2
-    surprise = -(contacts * np.log(contacts / sizes[..., None])).sum(axis=(1, 2)) / n_spots
-    return tightness - COHERENCE * surprise
+    coherence: float
+    balance: float
+    """Weight of the entropy of the clusters' sizes. Coherence alone favours one giant cluster."""
+
+    def quality(self, clusters: Clusters, moment: Floats) -> Floats:
+        """Each start's gain per spot over one cluster. `moment` is the features' second moment."""
+        means, contacts, sizes = clusters.means, clusters.contacts, clusters.sizes
+        n_spots = sizes[0].sum()
+        total = moment + 1e-2 * np.eye(len(moment))
+        within = total - means.transpose(0, 2, 1) @ (means * sizes[..., None]) / n_spots
+        tightness = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(within)[1]) / 2
+        surprise = -(contacts * np.log(contacts / sizes[..., None])).sum(axis=(1, 2)) / n_spots
+        entropy = -(sizes * np.log(sizes / n_spots)).sum(axis=1) / n_spots
+        return tightness - self.coherence * surprise + self.balance * entropy

@@ -10,6 +10,7 @@ from tissuedomains.clustering.consensus import Consensus, fit_consensus
 from tissuedomains.clustering.count import count_merits, silhouettes
 from tissuedomains.clustering.ensemble import fit_ensemble
 from tissuedomains.clustering.hierarchy import Domains, Split, refinements, without_empty
+from tissuedomains.clustering.merging import Criterion
 from tissuedomains.clustering.mixture import Mixtures, best_mixture
 from tissuedomains.clustering.ordering import overlaid, tissue_order
 from tissuedomains.clustering.vote import majority_vote
@@ -29,6 +30,9 @@ MOST_AUTOMATIC = 15
 SPOTS_PER_AUTOMATIC_DOMAIN = 10
 CLUSTERS_PER_DOMAIN = (1.0, 1.25, 1.5, 2.0)
 COUNTING_SIZES = (6, 12, 20)
+WITHIN_A_COUNT = Criterion(coherence=2.0, balance=0.35)
+# Balance would reward any extra domain.
+ACROSS_COUNTS = Criterion(coherence=1.4, balance=0.0)
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,7 @@ def _consensus(
         sample.graph,
         sizes=sizes,
         counts=[count],
+        criterion=WITHIN_A_COUNT,
         n_starts=round(settings.n_starts * np.clip(SMALL_SAMPLE / sample.size, 1, MOST_REPEATS)),
         rng=rng,
     )
@@ -173,6 +178,12 @@ def _score_counts(
         return dict(zip(counts, silhouettes(points, labellings), strict=True))
     sizes = [min(size, sample.size) for size in COUNTING_SIZES]
     batches = fit_ensemble(
-        sample.embedding, sample.graph, sizes=sizes, counts=counts, n_starts=2, rng=rng
+        sample.embedding,
+        sample.graph,
+        sizes=sizes,
+        counts=counts,
+        criterion=ACROSS_COUNTS,
+        n_starts=2,
+        rng=rng,
     )
     return dict(zip(counts, count_merits(batches, counts, sample.size), strict=True))

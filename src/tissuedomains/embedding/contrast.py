@@ -34,10 +34,10 @@ from tissuedomains.spatial.smoothing import (
 )
 
 SUBSPACE = 48
-AREA_AXES = 20
-# With fewer spots, such an axis would mostly fit smoothed noise.
-SPOTS_PER_AREA_AXIS = 400
-AREA_STEPS = 2
+POOLED_AXES = 20
+SMOOTHED_AXES, SMOOTHED_STEPS = 10, 2
+# With fewer spots, a smoothed axis would mostly fit noise.
+SPOTS_PER_AXIS = 400
 SCALE_COMPONENTS = 30
 # In standard deviations of Moran's I among shuffled spots.
 SPATIAL_EVIDENCE = 4.5
@@ -81,14 +81,14 @@ def with_pooled_axes(
     cells themselves.
     """
     centred = np.vstack([areas - areas.mean(axis=0) for areas in pooled])
-    axes = principal_components(centred, AREA_AXES, rng).loadings
+    axes = principal_components(centred, POOLED_AXES, rng).loadings
     joined = np.linalg.qr(np.hstack([axes, projection.loadings]))[0]
     return Projection(projection.mean, joined[:, : projection.loadings.shape[1]].copy())
 
 
 def n_smoothed_axes(projection: Projection, n_spots: int) -> int:
     n_features, width = projection.loadings.shape
-    return min(n_spots // SPOTS_PER_AREA_AXIS, AREA_AXES, n_features - width)
+    return min(n_spots // SPOTS_PER_AXIS, SMOOTHED_AXES, n_features - width)
 
 
 def with_smoothed_axes(
@@ -96,7 +96,7 @@ def with_smoothed_axes(
 ) -> Projection:
     """Append the components of the smoothed features, which show layers too faint for one spot."""
     count = n_smoothed_axes(projection, features.shape[0])
-    areas = aslinearoperator(graph.smoother) ** AREA_STEPS
+    areas = aslinearoperator(graph.smoother) ** SMOOTHED_STEPS
     axes = filtered_axes(features, areas, projection.loadings, count, batches)
     return Projection(projection.mean, np.linalg.qr(np.hstack([projection.loadings, axes]))[0])
 
