@@ -97,8 +97,11 @@ class Reducer:
 def matchable(names: pd.Index) -> pd.Index:
     """Features are matched across sections whatever their letter case. Repeats are numbered."""
     upper = pd.Series(names.astype(str).str.upper(), dtype=object)
-    repeat = upper.groupby(upper).cumcount()
-    return pd.Index(upper.where(repeat == 0, upper + " #" + repeat.astype(str)), dtype=object)
+    repeated = upper[upper.duplicated()]
+    upper[repeated.index] = (
+        repeated + " #" + (repeated.groupby(repeated).cumcount() + 1).astype(str)
+    )
+    return pd.Index(upper, dtype=object)
 
 
 def fit_normaliser(
