@@ -18,8 +18,8 @@ from matplotlib.figure import Figure
 from sklearn.metrics import adjusted_rand_score
 
 import tissuedomains as td
+from tissuedomains.api import encoding, survey
 from tissuedomains.clustering import ensemble, partition
-from tissuedomains.workflows import encoding, survey
 
 N_DOMAINS, MEDIAN_COUNTS, PANEL = 8, 31, 400
 SIZES = (10_000, 100_000, 1_000_000)

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tissuedomains as td
+from tissuedomains.api import scoring
 from tissuedomains.core.progress import Progress
 from tissuedomains.spatial.graph import joint_graph, neighbour_graph
 from tissuedomains.spatial.sampling import sample_sizes
-from tissuedomains.workflows import scoring
 
 
 @pytest.fixture(scope="module")

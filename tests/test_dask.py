@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 # A worker with this preloaded says when it is given a section to reduce, and waits to be killed.
 STALL = """
 import pathlib, time
-from tissuedomains.workflows import scoring
+from tissuedomains.api import scoring
 scoring._image = lambda *given: (pathlib.Path({flag!r}).touch(), time.sleep(300))
 """
 

@@ -16,7 +16,7 @@ import tissuedomains
 
 LAYERS = [
     "core", "spatial", "images", "embedding", "clustering", "analysis", "readers", "datasets",
-    "modalities", "workflows", "plotting", "outputs", "cli",
+    "modalities", "cohort", "methods", "api", "plotting", "outputs", "viewer", "cli",
 ]  # fmt: skip
 ROOT = Path(__file__).parents[1]
 STORED = Path(__file__).parent / "stored"

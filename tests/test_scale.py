@@ -16,12 +16,12 @@ from hypothesis import strategies as st
 from matplotlib.colors import to_hex
 
 import tissuedomains as td
+from tissuedomains.api import encoding, survey
 from tissuedomains.clustering import partition
 from tissuedomains.core import cgroups, memory, parallel
 from tissuedomains.embedding.training import choose_device
 from tissuedomains.plotting.colours import palette
 from tissuedomains.spatial.sampling import curve_order, window_rows
-from tissuedomains.workflows import encoding, survey
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 

@@ -9,19 +9,19 @@ from tissuedomains.core.version import __version__
 if TYPE_CHECKING:
     from tissuedomains import plotting as pl
     from tissuedomains.analysis.agreement import dice
+    from tissuedomains.api.comparison import compare_regions
+    from tissuedomains.api.conditions import compare_conditions, domain_shares
+    from tissuedomains.api.domains import find_domains
+    from tissuedomains.api.explain import find_markers, measure_domains, pseudobulk
+    from tissuedomains.api.gene_link import link_genes, predict_genes
+    from tissuedomains.api.naming import rename
+    from tissuedomains.api.predicting import predict
+    from tissuedomains.api.recut import recut
+    from tissuedomains.api.regions import find_regions
     from tissuedomains.datasets.simulation import simulate
+    from tissuedomains.readers.pictures import keep_picture
     from tissuedomains.readers.section import read
     from tissuedomains.readers.slide_grid import tile_slide
-    from tissuedomains.workflows.comparison import compare_regions
-    from tissuedomains.workflows.conditions import compare_conditions, domain_shares
-    from tissuedomains.workflows.domains import find_domains
-    from tissuedomains.workflows.explain import find_markers, measure_domains, pseudobulk
-    from tissuedomains.workflows.gene_link import link_genes, predict_genes
-    from tissuedomains.workflows.naming import rename
-    from tissuedomains.workflows.pictures import keep_picture
-    from tissuedomains.workflows.predicting import predict
-    from tissuedomains.workflows.recut import recut
-    from tissuedomains.workflows.regions import find_regions
 
 __all__ = [
     "InputError",
@@ -49,22 +49,22 @@ __all__ = [
 
 # Names load on first use, so that `--help` imports no numerical library.
 _MODULES = {
-    "compare_regions": "workflows.comparison",
+    "compare_regions": "api.comparison",
     "dice": "analysis.agreement",
-    "find_domains": "workflows.domains",
-    "find_regions": "workflows.regions",
-    "link_genes": "workflows.gene_link",
-    "predict_genes": "workflows.gene_link",
-    "find_markers": "workflows.explain",
-    "measure_domains": "workflows.explain",
-    "pseudobulk": "workflows.explain",
-    "rename": "workflows.naming",
-    "keep_picture": "workflows.pictures",
-    "predict": "workflows.predicting",
-    "compare_conditions": "workflows.conditions",
-    "domain_shares": "workflows.conditions",
+    "find_domains": "api.domains",
+    "find_regions": "api.regions",
+    "link_genes": "api.gene_link",
+    "predict_genes": "api.gene_link",
+    "find_markers": "api.explain",
+    "measure_domains": "api.explain",
+    "pseudobulk": "api.explain",
+    "rename": "api.naming",
+    "keep_picture": "readers.pictures",
+    "predict": "api.predicting",
+    "compare_conditions": "api.conditions",
+    "domain_shares": "api.conditions",
     "read": "readers.section",
-    "recut": "workflows.recut",
+    "recut": "api.recut",
     "simulate": "datasets.simulation",
     "tile_slide": "readers.slide_grid",
 }

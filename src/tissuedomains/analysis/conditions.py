@@ -31,7 +31,7 @@ class Design:
     adjustments: pd.DataFrame
     """Numbers or categories: the donor of a paired design, and covariates."""
 
-    def among(self, replicates: pd.Index) -> "Design":
+    def among(self, replicates: pd.Index) -> Design:
         return Design(self.conditions[replicates], self.control, self.adjustments.loc[replicates])
 
     @property

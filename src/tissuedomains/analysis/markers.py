@@ -28,13 +28,13 @@ class RankSums:
     ties: Floats
     """For each feature, the sum of t³ − t over its runs of t equal values."""
 
-    def regroup(self, groups: Ints) -> "RankSums":
+    def regroup(self, groups: Ints) -> RankSums:
         merge = 1.0 * (groups == np.arange(groups.max() + 1)[:, None])
         totals = (self.sizes, self.ranks, self.values, self.detections)
         sizes, ranks, values, detections = (merge @ total for total in totals)
         return RankSums(sizes, ranks, values, detections, self.ties)
 
-    def reindexed(self, groups: Ints, features: Ints) -> "RankSums":
+    def reindexed(self, groups: Ints, features: Ints) -> RankSums:
         """These groups and features, in this order. The group -1 is empty."""
         ranks, values, detections = (
             np.vstack([total, 0 * total[:1]])[groups][:, features]

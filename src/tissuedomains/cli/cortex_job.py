@@ -8,6 +8,8 @@ import pandas as pd
 
 from tissuedomains import plotting
 from tissuedomains.analysis.agreement import score
+from tissuedomains.api.domains import find_domains
+from tissuedomains.api.results import FORMAT_VERSION
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import resolve
@@ -17,8 +19,6 @@ from tissuedomains.outputs.run import seal, versions
 from tissuedomains.outputs.tables import DIGITS, write_csv
 from tissuedomains.readers.section import read
 from tissuedomains.readers.tables import read_table
-from tissuedomains.workflows.domains import find_domains
-from tissuedomains.workflows.results import FORMAT_VERSION
 
 # The paper's figures of the cortex used this vote, and not its default of 10.
 SETTINGS = {"paper": {"vote": 50}, "default": {}}

@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
+from tissuedomains.cohort.sections import Specimen
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.settings import PER_SECTION_SETTINGS, Settings, spread
 from tissuedomains.images.opening import is_image
@@ -20,7 +21,6 @@ from tissuedomains.readers.bins import bin_size_of, binned
 from tissuedomains.readers.sample_sheet import FILE_SETTINGS, Entry, read_sample_sheet
 from tissuedomains.readers.section import may_hold_samples, read, sample_name, separate_inputs
 from tissuedomains.readers.selection import EACH_PIECE, piece_numbers, select
-from tissuedomains.workflows.specimens import Specimen
 
 
 @dataclass(frozen=True)

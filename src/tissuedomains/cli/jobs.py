@@ -7,7 +7,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tissuedomains.api.fitting import fit_cohort
+from tissuedomains.api.model import MODEL_FILE, load_model, save_model
+from tissuedomains.api.outcome import Outcome, write
+from tissuedomains.api.predicting import predict_cohort
 from tissuedomains.cli.inputs import Request, plan
+from tissuedomains.cohort.sections import Specimen
 from tissuedomains.core import keys
 from tissuedomains.core.cache import Cache
 from tissuedomains.core.errors import InputError
@@ -18,11 +23,6 @@ from tissuedomains.core.workers import Workers, connect
 from tissuedomains.images.opening import is_image
 from tissuedomains.outputs.folder import results_folder
 from tissuedomains.outputs.run import Run, Sample, main_files, write_labels, write_record
-from tissuedomains.workflows.fitting import fit_cohort
-from tissuedomains.workflows.model import MODEL_FILE, load_model, save_model
-from tissuedomains.workflows.outcome import Outcome, write
-from tissuedomains.workflows.predicting import predict_cohort
-from tissuedomains.workflows.specimens import Specimen
 
 FIGURE_FORMATS = ("png", "pdf", "svg")
 

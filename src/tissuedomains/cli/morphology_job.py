@@ -9,17 +9,17 @@ import pandas as pd
 from anndata import AnnData
 
 from tissuedomains.analysis.agreement import relabel
+from tissuedomains.api.comparison import compare_on
+from tissuedomains.api.outcome import Outcome
+from tissuedomains.api.regions import fit_regions
 from tissuedomains.cli.inputs import Request
 from tissuedomains.cli.jobs import Output, analyse
+from tissuedomains.cohort.sections import Specimen
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import resolve
 from tissuedomains.core.workers import Workers
 from tissuedomains.outputs.run import Run, Sample
-from tissuedomains.workflows.comparison import compare_on
-from tissuedomains.workflows.outcome import Outcome
-from tissuedomains.workflows.regions import fit_regions
-from tissuedomains.workflows.specimens import Specimen
 
 
 @dataclass(frozen=True)

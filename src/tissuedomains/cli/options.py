@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import Field
 from types import GenericAlias
-from typing import Annotated, Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 import typer
 from typer.core import TyperCommand
@@ -20,7 +20,6 @@ from tissuedomains.core.settings import (
     choices,
 )
 
-Command = TypeVar("Command", bound=Callable[..., None])
 FLAGS = {
     "n_neighbours": "--neighbours",
     "n_genes": "--genes",
@@ -47,7 +46,7 @@ class Grouped(TyperCommand):
                 formatter.write_dl(records)
 
 
-def with_settings(command: Command) -> Command:
+def with_settings[Command: Callable[..., None]](command: Command) -> Command:
     """Replace the command's `**settings` with one option for each of its settings."""
     signature = inspect.signature(command)
     own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]

@@ -6,7 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tissuedomains.api import naming
+from tissuedomains.api.conditions import design_settings
+from tissuedomains.api.model import MODEL_FILE, load_model, save_model
+from tissuedomains.api.outcome import bare
+from tissuedomains.api.recut import recut as recut_labels
+from tissuedomains.api.results import copy_result, stored_samples
 from tissuedomains.cli.jobs import Output, finish
+from tissuedomains.cohort.design import design_columns
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.parallel import own_threads
@@ -17,13 +24,6 @@ from tissuedomains.readers.anndata_files import read_anndata
 from tissuedomains.readers.annotation import read_annotation
 from tissuedomains.readers.labels import read_names
 from tissuedomains.readers.section import sample_name
-from tissuedomains.workflows import naming
-from tissuedomains.workflows.conditions import design_settings
-from tissuedomains.workflows.design import design_columns
-from tissuedomains.workflows.model import MODEL_FILE, load_model, save_model
-from tissuedomains.workflows.outcome import bare
-from tissuedomains.workflows.recut import recut as recut_labels
-from tissuedomains.workflows.results import copy_result, stored_samples
 
 
 def recut(

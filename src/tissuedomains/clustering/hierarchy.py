@@ -32,13 +32,13 @@ class Domains:
     def members(self) -> Floats:
         return one_hot(self.labels, self.count)
 
-    def rows(self, rows: Ints | slice) -> "Domains":
+    def rows(self, rows: Ints | slice) -> Domains:
         return Domains(self.labels[rows], self.probabilities[:, rows])
 
-    def parts(self, sizes: Iterable[int]) -> list["Domains"]:
+    def parts(self, sizes: Iterable[int]) -> list[Domains]:
         return [self.rows(slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
 
-    def regroup(self, groups: Ints) -> "Domains":
+    def regroup(self, groups: Ints) -> Domains:
         """Give domain i the code `groups[i]`."""
         return Domains(groups[self.labels], one_hot(groups, groups.max() + 1) @ self.probabilities)
 

@@ -42,7 +42,7 @@ class Clusters:
     def means(self) -> Floats:
         return self.borders[..., :-1].sum(axis=2) / self.sizes[..., None]
 
-    def combine(self, groups: Floats) -> "Clusters":
+    def combine(self, groups: Floats) -> Clusters:
         n_starts, n_groups, n_clusters = groups.shape
         by_neighbour = (groups[:, None] @ self.borders).reshape(n_starts, n_clusters, -1)
         borders = (groups @ by_neighbour).reshape(n_starts, n_groups, n_groups, -1)

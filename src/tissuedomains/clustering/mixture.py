@@ -23,7 +23,7 @@ class Mixtures:
     means: Floats
     covariances: Floats
 
-    def pick(self, starts: Ints) -> "Mixtures":
+    def pick(self, starts: Ints) -> Mixtures:
         return Mixtures(self.weights[starts], self.means[starts], self.covariances[starts])
 
     def predict(self, points: Floats) -> Floats:

@@ -40,7 +40,7 @@ class Cache:
     """None turns the cache off."""
 
     @staticmethod
-    def chosen(choice: bool | str | os.PathLike[str]) -> "Cache":
+    def chosen(choice: bool | str | os.PathLike[str]) -> Cache:
         if choice is True:
             from platformdirs import user_cache_path
 

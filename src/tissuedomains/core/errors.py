@@ -15,7 +15,7 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     """Report a library's failure to parse `path` as the user's file being unreadable."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError, MemoryError:
         raise
     except FileNotFoundError:
         raise InputError(f"{path} does not exist. Check the path.") from None

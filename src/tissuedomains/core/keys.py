@@ -59,12 +59,13 @@ class ResultKeys:
     @property
     def columns(self) -> list[str]:
         """All that a result may have in `obs`, apart from its annotation."""
-        return [self.label, self.confidence, self.left_out, self.border_distance]
+        own = [self.left_out, self.border_distance, self.structure, self.marks]
+        return [self.label, self.confidence, *own]
 
     @property
     def matrices(self) -> list[str]:
         own = [self.rgb, self.features, self.colour, self.factors, self.protein]
-        return [self.probabilities, self.embedding, *own]
+        return [self.probabilities, self.embedding, self.components, self.votes, *own]
 
     @property
     def confidence(self) -> str:
@@ -77,6 +78,22 @@ class ResultKeys:
     @property
     def embedding(self) -> str:
         return f"X_{self.label}"
+
+    @property
+    def components(self) -> str:
+        return f"{self.label}_components"
+
+    @property
+    def votes(self) -> str:
+        return f"{self.label}_votes"
+
+    @property
+    def marks(self) -> str:
+        return f"{self.label}_marks"
+
+    @property
+    def structure(self) -> str:
+        return f"{self.label}_structure"
 
     @property
     def rgb(self) -> str:

@@ -8,14 +8,10 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from tissuedomains.core.cgroups import control_groups
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 # The tasks are short, so further threads only queue for the interpreter lock.
 MAX_THREADS = 8
@@ -65,7 +61,9 @@ def own_threads(count: int | None = None) -> Iterator[None]:
         _asked.reset(token)
 
 
-def thread_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
+def thread_map[Task, Result](
+    work: Callable[[Task], Result], tasks: Iterable[Task]
+) -> Iterator[Result]:
     """Yield `work(task)` for each task, in order. A task starts no threads of its own."""
     tasks, count = list(tasks), n_threads()
     if min(len(tasks), count) <= 1:

@@ -1,11 +1,10 @@
 """Stage timing, progress and notes about what a run decided."""
 
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
-
-Item = TypeVar("Item")
+from pathlib import Path
 
 
 class Progress:
@@ -24,7 +23,7 @@ class Progress:
         yield
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
 
-    def track(self, items: Iterable[Item], total: int) -> Iterator[Item]:
+    def track[Item](self, items: Iterable[Item], total: int) -> Iterator[Item]:
         for done, item in enumerate(items, start=1):
             yield item
             self.show(self._stage, done, total)
@@ -35,3 +34,15 @@ class Progress:
 
     def show(self, stage: str, done: int, total: int | None) -> None:
         """Called when a stage starts and after each of its steps."""
+
+
+class Note(UserWarning):
+    """Something that a run decided about the input, and that its user should know."""
+
+
+class WarningProgress(Progress):
+    """What a Python caller gets by default: each note is a warning that points at their call."""
+
+    def note(self, message: str) -> None:
+        super().note(message)
+        warnings.warn(message, Note, skip_file_prefixes=(str(Path(__file__).parents[1]),))

@@ -5,13 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from tissuedomains.core.errors import InputError, needs_extra
 from tissuedomains.core.parallel import own_threads
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 SECONDS_TO_CONNECT = 10
 # More would only pile up results on the workers.
@@ -24,7 +21,9 @@ class Workers:
     """A `distributed.Client`, or None for this process."""
     threads: int | None = None
 
-    def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+    def map[Task, Result](
+        self, work: Callable[[Task], Result], tasks: Sequence[Task]
+    ) -> Iterator[Result]:
         """Yield the results in order. Dask repeats the tasks of a worker that dies."""
         if self.client is None:
             yield from map(work, tasks)
@@ -38,7 +37,7 @@ class Workers:
         finally:
             self.client.cancel(list(waiting))
 
-    def _submit(self, work: Callable[[Task], Result], task: Task) -> Any:
+    def _submit[Task, Result](self, work: Callable[[Task], Result], task: Task) -> Any:
         return self.client.submit(_Job(work, task, self.threads).run, pure=False)
 
 

@@ -32,10 +32,10 @@ class Projection:
         scores -= self.mean @ self.loadings
         return scores
 
-    def leading(self, count: int | None) -> "Projection":
+    def leading(self, count: int | None) -> Projection:
         return Projection(self.mean, self.loadings[:, :count])
 
-    def then(self, rotation: Floats) -> "Projection":
+    def then(self, rotation: Floats) -> Projection:
         return Projection(self.mean, self.loadings @ rotation)
 
 

@@ -26,16 +26,16 @@ class Embedding:
     def scales(self) -> tuple[Floats, Floats, Floats]:
         return self.local, self.fine, self.coarse
 
-    def rows(self, rows: Ints | slice) -> "Embedding":
+    def rows(self, rows: Ints | slice) -> Embedding:
         return self.map(lambda values: values[rows])
 
-    def map(self, change: Callable[[Floats], Floats]) -> "Embedding":
+    def map(self, change: Callable[[Floats], Floats]) -> Embedding:
         return Embedding(change(self.local), change(self.fine), change(self.coarse))
 
-    def leading(self, count: int) -> "Embedding":
+    def leading(self, count: int) -> Embedding:
         return self.map(lambda values: values[:, :count])
 
-    def scaled(self, factor: float) -> "Embedding":
+    def scaled(self, factor: float) -> Embedding:
         return self if factor == 1 else self.map(lambda values: values * np.float32(factor))
 
 

@@ -43,7 +43,7 @@ class Scan:
 
 
 def patch_by_patch(
-    scan: Scan, network: "Network", side: int, scale: float, progress: Progress
+    scan: Scan, network: Network, side: int, scale: float, progress: Progress
 ) -> Floats:
     level, centres = scan.at(scale)
     corners = np.rint(centres - side / 2).astype(int)
@@ -57,7 +57,7 @@ def patch_by_patch(
 
 
 def single_pass(
-    scan: Scan, network: "Network", window: float, scale: float, progress: Progress
+    scan: Scan, network: Network, window: float, scale: float, progress: Progress
 ) -> Floats:
     """Each stage's mean activation in nested windows. Each stage and window weighs the same."""
     side, margin = (network.tile, 0) if network.tile else (TILE, MARGIN)

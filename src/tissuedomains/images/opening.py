@@ -5,13 +5,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 from tissuedomains.core.arrays import Pixels
 from tissuedomains.core.errors import reading
 from tissuedomains.images.slide import Level, Slide, array_slide
 
-ImageSource: TypeAlias = str | PathLike[str] | Pixels
+type ImageSource = str | PathLike[str] | Pixels
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 OTHER_SUFFIXES = (
     ".png",

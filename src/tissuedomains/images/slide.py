@@ -55,7 +55,7 @@ class Slide:
         enough = [one for one in self.levels if self.size[0] / one.width <= downsample * 1.01]
         return (enough or [self.levels[0]])[-1]
 
-    def select(self, wanted: Sequence[str]) -> "Slide":
+    def select(self, wanted: Sequence[str]) -> Slide:
         if not wanted:
             return self
         return replace(self, channels=find_channels(wanted, self.channel_names, self.name))

@@ -3,7 +3,6 @@
 import re
 from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +22,7 @@ from tissuedomains.readers.section import ANNDATA_SUFFIXES, TENX_SUFFIXES
 from tissuedomains.readers.tables import as_numbers, plain, suffix
 from tissuedomains.readers.tenx import read_tenx
 
-Source: TypeAlias = str | PathLike[str] | AnnData | pd.DataFrame | pd.Series | Matrix
+type Source = str | PathLike[str] | AnnData | pd.DataFrame | pd.Series | Matrix
 MAX_CATEGORIES = 500
 FIELD = re.compile(r"(obs|obsm):(.+)")
 

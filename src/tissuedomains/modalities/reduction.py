@@ -71,7 +71,7 @@ class Reducer:
         list(thread_map(fill, spans(len(rows), size)))
         return scores
 
-    def for_panel(self, names: pd.Index, progress: Progress) -> "Reducer":
+    def for_panel(self, names: pd.Index, progress: Progress) -> Reducer:
         """The same scores from a section that may lack some genes, by least squares."""
         own, wanted = self.normaliser, pd.Index(self.normaliser.names)
         if (known := wanted.isin(matchable(names))).all():

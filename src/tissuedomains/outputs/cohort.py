@@ -7,17 +7,17 @@ import pandas as pd
 
 from tissuedomains import plotting
 from tissuedomains.analysis.conditions import shares_of
-from tissuedomains.core.errors import InputError
-from tissuedomains.core.progress import Progress
-from tissuedomains.outputs.run import Run
-from tissuedomains.outputs.tables import DIGITS, write_csv
-from tissuedomains.workflows.conditions import (
+from tissuedomains.api.conditions import (
     ConditionTests,
     design_settings,
     run_tests,
     spot_counts,
 )
-from tissuedomains.workflows.design import columns_in_use, design_table
+from tissuedomains.cohort.design import columns_in_use, design_table
+from tissuedomains.core.errors import InputError
+from tissuedomains.core.progress import Progress
+from tissuedomains.outputs.run import Run
+from tissuedomains.outputs.tables import DIGITS, write_csv
 
 LEVEL = 0.05
 

@@ -9,6 +9,18 @@ from matplotlib.figure import Figure
 
 from tissuedomains import plotting
 from tissuedomains.analysis.agreement import dice, score
+from tissuedomains.api.explain import (
+    Shapes,
+    Tallies,
+    known_scale,
+    markers_of,
+    measure_domains,
+    shared_features,
+    summed_counts,
+    tally,
+    top_markers,
+)
+from tissuedomains.api.pooling import pools
 from tissuedomains.core.arrays import Arrays
 from tissuedomains.core.cache import digest
 from tissuedomains.core.progress import Progress
@@ -21,19 +33,7 @@ from tissuedomains.outputs.tables import DIGITS, write_csv
 from tissuedomains.plotting.colours import palette
 from tissuedomains.plotting.expression import MOST_GENES
 from tissuedomains.readers import spots
-from tissuedomains.workflows.explain import (
-    Shapes,
-    Tallies,
-    known_scale,
-    markers_of,
-    measure_domains,
-    shared_features,
-    summed_counts,
-    tally,
-    top_markers,
-)
-from tissuedomains.workflows.pictures import keep_picture, picture_of
-from tissuedomains.workflows.pooling import pools
+from tissuedomains.readers.pictures import keep_picture, picture_of
 
 
 def write_details(run: Run, progress: Progress) -> None:

@@ -11,8 +11,8 @@ from tissuedomains.outputs.run import Run, Sample
 from tissuedomains.outputs.tables import as_text, write_csv
 from tissuedomains.plotting.colours import palette
 from tissuedomains.readers import spots
+from tissuedomains.readers.pictures import picture_of
 from tissuedomains.spatial.transforms import apply
-from tissuedomains.workflows.pictures import picture_of
 
 BLANK_SIDE = 1000
 # Look-alikes of the characters that HTML gives a meaning.

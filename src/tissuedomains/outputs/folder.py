@@ -80,7 +80,7 @@ def _recorded_files(folder: Path) -> list[str]:
     try:
         record = json.loads((folder / RECORD).read_bytes())
         listed = [RECORD, *record["files"]] if "tissuedomains" in record["versions"] else []
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return []
     present = {entry.name for entry in folder.iterdir() if entry.is_file()}
     return [name for name in dict.fromkeys(listed) if name in present]

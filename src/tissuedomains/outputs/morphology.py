@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 
 from tissuedomains import plotting
+from tissuedomains.api.gene_link import link_genes, predict_genes, relate_factors
+from tissuedomains.api.pooling import pools
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.outputs.run import Run, Sample
 from tissuedomains.outputs.tables import write_csv
-from tissuedomains.workflows.gene_link import link_genes, predict_genes, relate_factors
-from tissuedomains.workflows.pooling import pools
 
 
 def with_counts(run: Run) -> Run:

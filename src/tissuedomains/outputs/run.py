@@ -14,6 +14,7 @@ import pandas as pd
 from anndata import AnnData
 
 from tissuedomains.analysis.agreement import score
+from tissuedomains.api.results import copy_result
 from tissuedomains.core import keys
 from tissuedomains.core.cache import Cache
 from tissuedomains.core.progress import Progress
@@ -22,7 +23,6 @@ from tissuedomains.core.version import __version__
 from tissuedomains.outputs.folder import RECORD
 from tissuedomains.outputs.hdf5 import write_h5ad
 from tissuedomains.outputs.tables import label_table, write_csv
-from tissuedomains.workflows.results import copy_result
 
 RESULT = "result.h5ad"
 LIBRARIES = ("numpy", "scipy", "pandas", "anndata", "torch", "timm", "tifffile")
@@ -41,7 +41,7 @@ class Sample:
     facts: Mapping[str, str | None] = field(default_factory=dict)
     load: Callable[[], AnnData] | None = None
 
-    def whole(self, key: keys.ResultKeys) -> "Sample":
+    def whole(self, key: keys.ResultKeys) -> Sample:
         if self.load is None:
             return self
         adata = self.load()

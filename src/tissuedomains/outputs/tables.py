@@ -10,10 +10,10 @@ import pyarrow as pa
 from anndata import AnnData
 from pyarrow import compute
 
+from tissuedomains.api.novelty import NOVEL
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.parallel import spans, thread_map
 from tissuedomains.readers import spots
-from tissuedomains.workflows.novelty import NOVEL
 
 DIGITS = "%.5g"
 # A spreadsheet runs a cell that starts so, unless it is a plain number.

@@ -8,6 +8,8 @@ import pandas as pd
 from anndata import AnnData
 from matplotlib.figure import Figure
 
+from tissuedomains.api.explain import find_markers, top_markers
+from tissuedomains.api.pooling import required_pools
 from tissuedomains.core.errors import InputError
 from tissuedomains.plotting.canvas import (
     Destination,
@@ -19,8 +21,6 @@ from tissuedomains.plotting.canvas import (
 )
 from tissuedomains.plotting.colours import palette
 from tissuedomains.plotting.maps import paint, titled
-from tissuedomains.workflows.explain import find_markers, top_markers
-from tissuedomains.workflows.pooling import required_pools
 
 Genes = str | Sequence[str] | None
 MOST_GENES = 12

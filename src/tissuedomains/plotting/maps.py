@@ -13,17 +13,17 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.transforms import Affine2D
 
+from tissuedomains.api.explain import known_scale
+from tissuedomains.api.results import stored_samples
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.errors import InputError
 from tissuedomains.plotting.canvas import Destination, finish, legend, one_panel, set_title
 from tissuedomains.plotting.colours import UNLABELLED, palette
 from tissuedomains.readers import spots
+from tissuedomains.readers.pictures import picture_of
 from tissuedomains.spatial.graph import nearest_spots
 from tissuedomains.spatial.units import spot_pitch
-from tissuedomains.workflows.explain import known_scale
-from tissuedomains.workflows.pictures import picture_of
-from tissuedomains.workflows.results import stored_samples
 
 # More spots are drawn as pixels, which is far faster and keeps a PDF small.
 MOST_DISCS = 20_000

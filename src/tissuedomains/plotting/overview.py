@@ -6,6 +6,7 @@ from anndata import AnnData
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
+from tissuedomains.api.results import load
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.embedding.manifold import umap as embed
@@ -20,8 +21,7 @@ from tissuedomains.plotting.canvas import (
 )
 from tissuedomains.plotting.colours import palette
 from tissuedomains.plotting.maps import column, paint, titled
-from tissuedomains.workflows.pictures import picture_of
-from tissuedomains.workflows.results import load
+from tissuedomains.readers.pictures import picture_of
 
 MOST_IN_A_UMAP = 20_000
 BACKGROUND = "#e6e6e6"

@@ -38,7 +38,7 @@ class Resolution:
     microns: float | None
     """Between neighbours, if the coordinates' unit is known."""
 
-    def matches(self, other: "Resolution") -> bool:
+    def matches(self, other: Resolution) -> bool:
         if self.microns and other.microns:
             return 1 / MATCHED_RATIO < self.microns / other.microns < MATCHED_RATIO
         low, high = sorted([self.irregularity, other.irregularity])

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tissuedomains.api.recut import Stored
+from tissuedomains.api.results import load
 from tissuedomains.core.arrays import Ints
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.settings import MAX_DOMAINS
 from tissuedomains.outputs.run import Sample
 from tissuedomains.plotting.colours import palette
-from tissuedomains.workflows.recut import Stored
-from tissuedomains.workflows.results import load
 
 FINER_LEVELS = 5
 COARSER_LEVELS = 12

@@ -9,14 +9,14 @@ from jinja2 import Environment, PackageLoader
 from matplotlib import colormaps
 
 from tissuedomains.analysis.agreement import score
+from tissuedomains.api.explain import Shapes
+from tissuedomains.api.pooling import molecules
+from tissuedomains.cohort.exclusion import mitochondrial_share
 from tissuedomains.core import keys
 from tissuedomains.outputs.report.levels import Levels
 from tissuedomains.outputs.report.methods import methods
 from tissuedomains.outputs.report.view import section_view
 from tissuedomains.outputs.run import Run, Sample
-from tissuedomains.workflows.exclusion import mitochondrial_share
-from tissuedomains.workflows.explain import Shapes
-from tissuedomains.workflows.pooling import molecules
 
 # A screen has fewer pixels than this for the map, so more spots would add only bytes.
 MOST_SPOTS = 250_000

@@ -10,16 +10,16 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from tissuedomains.analysis.markers import marker_table, rank_sums
+from tissuedomains.api.explain import known_scale, top_markers
+from tissuedomains.api.pooling import pools
 from tissuedomains.core.arrays import Ints
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.outputs.report.levels import Levels
 from tissuedomains.outputs.run import Sample
 from tissuedomains.plotting.colours import palette
 from tissuedomains.readers import spots
+from tissuedomains.readers.pictures import picture_of
 from tissuedomains.spatial.units import spot_pitch
-from tissuedomains.workflows.explain import known_scale, top_markers
-from tissuedomains.workflows.pictures import picture_of
-from tissuedomains.workflows.pooling import pools
 
 LISTED_MARKERS = 10
 EXPRESSION_BYTES = 10_000_000

@@ -4,6 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from tissuedomains.api.encoding import stream
+from tissuedomains.api.model import Model
+from tissuedomains.api.survey import excerpt_size
+from tissuedomains.cohort.preparation import Prepared
 from tissuedomains.core.arrays import Bools, Floats
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.components import Projection, principal_components
@@ -12,10 +16,6 @@ from tissuedomains.embedding.fusion import Embedding
 from tissuedomains.modalities.reduction import Reducer
 from tissuedomains.spatial.sampling import even_rows
 from tissuedomains.spatial.smoothing import smooth
-from tissuedomains.workflows.encoding import stream
-from tissuedomains.workflows.model import Model
-from tissuedomains.workflows.preparation import Prepared
-from tissuedomains.workflows.survey import excerpt_size
 
 NOVEL = "unlike any tissue in the model"
 OWN_COMPONENTS = 16

@@ -11,12 +11,12 @@ from anndata import AnnData
 from tissuedomains.analysis.contributions import modality_shares
 from tissuedomains.clustering.confidence import confidence
 from tissuedomains.clustering.hierarchy import Domains
+from tissuedomains.cohort.tissue import Tissue
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.readers import spots
 from tissuedomains.readers.samples import NO_COLUMN, rows_by_sample
-from tissuedomains.workflows.tissue import Tissue
 
 FORMAT_VERSION = 1
 
@@ -60,7 +60,7 @@ def store(
     for name, values in {**matrices, **(extras or {})}.items():
         adata.obsm[name] = for_all_spots(values)
     adata.uns.pop(f"{key.label}_colors", None)
-    adata.obs.drop(columns=key.border_distance, errors="ignore", inplace=True)
+    drop_columns(adata, [key.border_distance])
     adata.uns[key.label] = record
 
 
@@ -119,8 +119,8 @@ def stored_samples(adata: AnnData, label: str) -> dict[str, Ints]:
 
 def copy_result(source: AnnData, target: AnnData, key: ResultKeys) -> None:
     """Replace the result in `target`, which has the same spots."""
+    drop_columns(target, key.columns)
     for name in key.columns:
-        target.obs.drop(columns=name, errors="ignore", inplace=True)
         if name in source.obs:
             target.obs[name] = source.obs[name].array
     for name in key.matrices:
@@ -129,6 +129,11 @@ def copy_result(source: AnnData, target: AnnData, key: ResultKeys) -> None:
             target.obsm[name] = source.obsm[name]
     if key.label in source.uns:
         target.uns[key.label] = source.uns[key.label]
+
+
+def drop_columns(adata: AnnData, names: Sequence[str]) -> None:
+    for name in adata.obs.columns.intersection(names):
+        del adata.obs[name]
 
 
 def storable(value: Any) -> Any:

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from tissuedomains.cohort.sections import Sections, as_list
 from tissuedomains.core.arrays import Bools, Floats, Ints, Sparse
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
@@ -18,7 +19,6 @@ from tissuedomains.modalities.assays import measurements_in
 from tissuedomains.modalities.counts import stored
 from tissuedomains.modalities.modality import Measurement
 from tissuedomains.modalities.protein import SMALLEST_PANEL_TO_CENTRE
-from tissuedomains.workflows.specimens import Sections, as_list
 
 
 @dataclass(frozen=True)

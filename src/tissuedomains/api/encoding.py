@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tissuedomains.cohort.tissue import Tissue
 from tissuedomains.core.arrays import Bools, Floats, Ints, Matrix
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
@@ -25,7 +26,6 @@ from tissuedomains.modalities.modality import Modality
 from tissuedomains.modalities.weighting import Block, weigh
 from tissuedomains.spatial.graph import Graph, joint_graph, neighbour_graph
 from tissuedomains.spatial.sampling import sample_sizes, window_rows
-from tissuedomains.workflows.tissue import Tissue
 
 # Smoothing and weights are chosen on windows that hold at most this many spots in all.
 WINDOW_SPOTS = 30_000

@@ -21,13 +21,13 @@ class Tissue:
     n_neighbours: int
 
     @staticmethod
-    def of(coordinates: Floats, usable: Bools, n_neighbours: int) -> "Tissue":
+    def of(coordinates: Floats, usable: Bools, n_neighbours: int) -> Tissue:
         rows = np.flatnonzero(usable)
         rows = rows[curve_order(coordinates[rows].astype(float))]
         return Tissue(rows, [coordinates[rows].astype(float)], n_neighbours)
 
     @staticmethod
-    def joined(parts: Sequence["Tissue"], positions: Sequence[Ints]) -> "Tissue":
+    def joined(parts: Sequence[Tissue], positions: Sequence[Ints]) -> Tissue:
         """`positions` are the rows that each part's AnnData has in the whole."""
         rows = [own[part.rows] for part, own in zip(parts, positions, strict=True)]
         sections = [section for part in parts for section in part.sections]
@@ -46,7 +46,7 @@ class Tissue:
     def places(self) -> Floats:
         return overlaid(self.sections)
 
-    def among(self, present: Bools) -> "Tissue":
+    def among(self, present: Bools) -> Tissue:
         if present.all():
             return self
         return Tissue(self.rows[present], [self.coordinates[present]], self.n_neighbours)

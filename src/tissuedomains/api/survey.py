@@ -6,6 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from tissuedomains.cohort.design import design_columns
+from tissuedomains.cohort.preparation import Prepared
+from tissuedomains.cohort.sections import Specimen
+from tissuedomains.cohort.tissue import Tissue
 from tissuedomains.core.arrays import Ints, Sparse
 from tissuedomains.core.cache import Cache, digest
 from tissuedomains.core.errors import InputError, examples
@@ -21,10 +25,6 @@ from tissuedomains.readers import samples
 from tissuedomains.readers.bundled import unit_in_microns
 from tissuedomains.spatial.sampling import FEWEST_PER_SECTION, even_rows
 from tissuedomains.spatial.units import Resolution, resolution
-from tissuedomains.workflows.design import design_columns
-from tissuedomains.workflows.preparation import Prepared
-from tissuedomains.workflows.specimens import Specimen
-from tissuedomains.workflows.tissue import Tissue
 
 # The excerpts of all sections together hold at most this much.
 EXCERPT_SPOTS = 60_000

@@ -7,11 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from tissuedomains.api.description import Described, check_section, describe
+from tissuedomains.api.encoding import stream
+from tissuedomains.api.outcome import Outcome, deliver
+from tissuedomains.api.results import Result
 from tissuedomains.clustering import classical
 from tissuedomains.clustering.batches import align
 from tissuedomains.clustering.hierarchy import Domains, joined_domains
 from tissuedomains.clustering.ordering import in_tissue_order, overlaid
 from tissuedomains.clustering.partition import fit_classifier
+from tissuedomains.cohort.design import batch_codes, note_absent_domains
+from tissuedomains.cohort.sections import Sections, Specimen, for_each, gather
+from tissuedomains.cohort.tissue import Tissue
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.cache import digest
@@ -24,13 +31,6 @@ from tissuedomains.embedding.fusion import Embedding, stacked
 from tissuedomains.embedding.manifold import DIMENSIONS, two_stage_umap
 from tissuedomains.embedding.tiling import side_by_side
 from tissuedomains.spatial.graph import joint_graph
-from tissuedomains.workflows.description import Described, check_section, describe
-from tissuedomains.workflows.design import batch_codes, note_absent_domains
-from tissuedomains.workflows.encoding import stream
-from tissuedomains.workflows.outcome import Outcome, deliver
-from tissuedomains.workflows.results import Result
-from tissuedomains.workflows.specimens import Sections, Specimen, for_each, gather
-from tissuedomains.workflows.tissue import Tissue
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ def reduce_features(
             encoder = fit_contrast_encoder(scores, graph, settings, keeps_edges=False)
             embedding = encoder.transform(scores, graph, DIMENSIONS)
             three = embedding.fine[:, :3]
-        embeddings = [embedding.rows(span) for span in map(slice, [0, *ends], ends)]
+        embeddings = [embedding.rows(span) for span in map(slice, [0, *ends], ends, strict=False)]
         if settings.reduction != "umap" and np.ptp(batches):
             align(embeddings, batches)
     low, high = np.percentile(three, [1, 99], axis=0)

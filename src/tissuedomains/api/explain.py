@@ -11,14 +11,14 @@ from scipy import sparse
 
 from tissuedomains.analysis.geometry import Territory, territory
 from tissuedomains.analysis.markers import MAX_GROUPS, RankSums, marker_table, rank_sums
+from tissuedomains.api.pooling import Pool, pools
+from tissuedomains.api.results import stored_sample_key, stored_samples
+from tissuedomains.cohort.sections import Part, Sections, as_list, parts_of
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.readers import spots
 from tissuedomains.readers.bundled import microns_per_unit
 from tissuedomains.readers.samples import subset
-from tissuedomains.workflows.pooling import Pool, pools
-from tissuedomains.workflows.results import stored_sample_key, stored_samples
-from tissuedomains.workflows.specimens import Part, Sections, as_list, parts_of
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ import pandas as pd
 from anndata import AnnData
 
 from tissuedomains.analysis.agreement import score
+from tissuedomains.api.description import describe
+from tissuedomains.api.regions import group_regions, reduce_features
 from tissuedomains.clustering.classical import calinski_harabasz
+from tissuedomains.cohort.sections import Specimen, gather
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import FIELDS, choices, resolve
 from tissuedomains.embedding.registry import COLOUR
 from tissuedomains.images.opening import ImageSource
-from tissuedomains.workflows.description import describe
-from tissuedomains.workflows.regions import group_regions, reduce_features
-from tissuedomains.workflows.specimens import Specimen, gather
 
 
 def compare_regions(

@@ -6,16 +6,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from tissuedomains.api import model as model_file
+from tissuedomains.api.fitting import fit_cohort
+from tissuedomains.api.outcome import deliver
+from tissuedomains.cohort.sections import Sections, gather
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import resolve
 from tissuedomains.core.workers import connect
-from tissuedomains.workflows import model as model_file
-from tissuedomains.workflows.fitting import fit_cohort
-from tissuedomains.workflows.outcome import deliver
-from tissuedomains.workflows.specimens import Sections, gather
 
 
 def find_domains(

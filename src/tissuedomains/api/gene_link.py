@@ -6,6 +6,10 @@ import pandas as pd
 from tissuedomains.analysis import prediction
 from tissuedomains.analysis.factor_links import factor_genes, relative_activity
 from tissuedomains.analysis.factors import fit_factors
+from tissuedomains.api.encoding import stream
+from tissuedomains.api.explain import labelled_parts
+from tissuedomains.api.pooling import Pool, required_pools
+from tissuedomains.cohort.sections import Sections, as_list
 from tissuedomains.core import keys
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.parallel import own_threads
@@ -14,10 +18,6 @@ from tissuedomains.embedding.components import principal_components
 from tissuedomains.embedding.scaling import column_moments
 from tissuedomains.readers import spots
 from tissuedomains.readers.samples import subset
-from tissuedomains.workflows.encoding import stream
-from tissuedomains.workflows.explain import labelled_parts
-from tissuedomains.workflows.pooling import Pool, required_pools
-from tissuedomains.workflows.specimens import Sections, as_list
 
 FACTOR_GENES = 5000
 GAMMA_PRIOR = 0.1

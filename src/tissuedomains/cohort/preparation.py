@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from tissuedomains.cohort.exclusion import Exclusions, screen_spots, without_genes
+from tissuedomains.cohort.sections import Specimen
+from tissuedomains.cohort.tissue import Tissue
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.memory import BYTES_PER_SPOT, BYTES_PER_STORED_VALUE, check_memory
@@ -15,9 +18,6 @@ from tissuedomains.modalities.added import added_measurement
 from tissuedomains.modalities.assays import measurements_in
 from tissuedomains.modalities.modality import Measurement
 from tissuedomains.readers import spots
-from tissuedomains.workflows.exclusion import Exclusions, screen_spots, without_genes
-from tissuedomains.workflows.specimens import Specimen
-from tissuedomains.workflows.tissue import Tissue
 
 FEWEST_SPOTS = 3
 

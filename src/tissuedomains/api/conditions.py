@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import pandas as pd
 
 from tissuedomains.analysis.conditions import adjusted, compare_genes, compare_shares, shares_of
-from tissuedomains.core.errors import InputError
-from tissuedomains.core.progress import Progress
-from tissuedomains.core.settings import Settings, resolve
-from tissuedomains.readers import samples
-from tissuedomains.workflows.design import (
+from tissuedomains.api.explain import labelled_parts, pseudobulk
+from tissuedomains.cohort.design import (
     USUAL_CONDITION,
     design_columns,
     design_table,
     replicate_design,
 )
-from tissuedomains.workflows.explain import labelled_parts, pseudobulk
-from tissuedomains.workflows.specimens import Sections, as_list
+from tissuedomains.cohort.sections import Sections, as_list
+from tissuedomains.core.errors import InputError
+from tissuedomains.core.progress import Progress
+from tissuedomains.core.settings import Settings, resolve
+from tissuedomains.readers import samples
 
 # A replicate with fewer spots in a domain stays out of that domain's gene tests.
 FEWEST_SPOTS = 10

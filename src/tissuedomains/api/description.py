@@ -7,6 +7,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from tissuedomains.api.outcome import Spots, spots_of
+from tissuedomains.cohort.design import Facts
+from tissuedomains.cohort.exclusion import Exclusions, screen_spots
+from tissuedomains.cohort.sections import Specimen
+from tissuedomains.cohort.tissue import Tissue
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError
@@ -19,13 +24,8 @@ from tissuedomains.modalities.pretrained import as_scan, pretrained_features
 from tissuedomains.modalities.scan import Section, sight
 from tissuedomains.readers import spots
 from tissuedomains.readers.bundled import bundled_picture, coordinate_scale
+from tissuedomains.readers.pictures import preview
 from tissuedomains.spatial.graph import Graph
-from tissuedomains.workflows.design import Facts
-from tissuedomains.workflows.exclusion import Exclusions, screen_spots
-from tissuedomains.workflows.outcome import Spots, spots_of
-from tissuedomains.workflows.pictures import preview
-from tissuedomains.workflows.specimens import Specimen
-from tissuedomains.workflows.tissue import Tissue
 
 FEWEST_SPOTS = 20
 # Glass varies by less than this share of white.

@@ -12,8 +12,17 @@ from typing import Any
 
 import numpy as np
 
+from tissuedomains.api.encoding import fit_fusion, fit_projection, stream
+from tissuedomains.api.model import ImageReducer, Model
+from tissuedomains.api.outcome import Outcome
+from tissuedomains.api.results import Result
+from tissuedomains.api.scoring import Scored, score_section
+from tissuedomains.api.survey import EXCERPT_SPOTS, Survey, check_cohort, survey
 from tissuedomains.clustering.batches import align
 from tissuedomains.clustering.partition import fit_classifier
+from tissuedomains.cohort.design import batch_codes, note_absent_domains
+from tissuedomains.cohort.preparation import Preparer
+from tissuedomains.cohort.sections import Specimen, for_each
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.cache import digest
 from tissuedomains.core.errors import InputError, examples
@@ -23,15 +32,6 @@ from tissuedomains.core.workers import Workers
 from tissuedomains.embedding.scaling import dense
 from tissuedomains.modalities.reduction import Reducer, fit_normaliser
 from tissuedomains.spatial.sampling import even_rows, sample_sizes
-from tissuedomains.workflows.design import batch_codes, note_absent_domains
-from tissuedomains.workflows.encoding import fit_fusion, fit_projection, stream
-from tissuedomains.workflows.model import ImageReducer, Model
-from tissuedomains.workflows.outcome import Outcome
-from tissuedomains.workflows.preparation import Preparer
-from tissuedomains.workflows.results import Result
-from tissuedomains.workflows.scoring import Scored, score_section
-from tissuedomains.workflows.specimens import Specimen, for_each
-from tissuedomains.workflows.survey import EXCERPT_SPOTS, Survey, check_cohort, survey
 
 
 def fit_cohort(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,8 +19,7 @@ from tissuedomains.images.opening import ImageSource
 from tissuedomains.modalities.added import FIELD, Source
 from tissuedomains.readers import samples
 
-Sections: TypeAlias = AnnData | Sequence[AnnData] | Mapping[str, AnnData]
-Value = TypeVar("Value")
+type Sections = AnnData | Sequence[AnnData] | Mapping[str, AnnData]
 
 
 @dataclass(frozen=True)
@@ -126,12 +125,12 @@ def _sources(name: str, source: Any, owners: list[AnnData], parts: Sequence[Part
 
 
 @dataclass(frozen=True)
-class _Done(Generic[Value]):
+class _Done[Value]:
     value: Value | InputError
     notes: list[str]
 
 
-def for_each(
+def for_each[Value](
     work: Callable[[Specimen, Progress], Value],
     specimens: Sequence[Specimen],
     stage: str,
@@ -157,7 +156,9 @@ def for_each(
         raise InputError("\n".join(faults))
 
 
-def _quietly(work: Callable[[Specimen, Progress], Value], specimen: Specimen) -> _Done[Value]:
+def _quietly[Value](
+    work: Callable[[Specimen, Progress], Value], specimen: Specimen
+) -> _Done[Value]:
     progress = Progress()
     try:
         return _Done(work(specimen, progress), progress.notes)

@@ -8,6 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tissuedomains.api.encoding import stream
+from tissuedomains.api.outcome import Spots, spots_of
+from tissuedomains.cohort.preparation import Prepared
+from tissuedomains.cohort.sections import Specimen
 from tissuedomains.core import keys
 from tissuedomains.core.archive import from_arrays, to_arrays
 from tissuedomains.core.arrays import Floats
@@ -18,10 +22,6 @@ from tissuedomains.modalities.modality import Modality
 from tissuedomains.modalities.reduction import Reducer
 from tissuedomains.readers.bundled import bundled_picture, coordinate_scale, scale_factors
 from tissuedomains.spatial.smoothing import smooth
-from tissuedomains.workflows.encoding import stream
-from tissuedomains.workflows.outcome import Spots, spots_of
-from tissuedomains.workflows.preparation import Prepared
-from tissuedomains.workflows.specimens import Specimen
 
 GUIDE_COMPONENTS = 8
 

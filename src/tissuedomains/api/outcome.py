@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from tissuedomains.api.results import Result, drop_columns, store
 from tissuedomains.clustering.hierarchy import joined_domains
+from tissuedomains.cohort.design import design_columns
+from tissuedomains.cohort.sections import Part, Sections, Specimen, as_list, like
+from tissuedomains.cohort.tissue import Tissue
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.readers import samples, spots
-from tissuedomains.workflows.design import design_columns
-from tissuedomains.workflows.results import Result, store
-from tissuedomains.workflows.specimens import Part, Sections, Specimen, as_list, like
-from tissuedomains.workflows.tissue import Tissue
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def write(adata: AnnData, key: keys.ResultKeys, outcome: Outcome) -> None:
     extras = {f"{key.label}_{name}": values for name, values in outcome.extras.items()}
     for name in (key.protein, key.factors):
         adata.obsm.pop(name, None)
-    adata.obs.drop(columns=key.left_out, errors="ignore", inplace=True)
+    drop_columns(adata, [key.left_out])
     store(adata, key, outcome.result, extras=extras)
     if outcome.spots.left_out.notna().any():
         adata.obs[key.left_out] = outcome.spots.left_out

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from tissuedomains.api.results import Result, load, update
 from tissuedomains.clustering import hierarchy
 from tissuedomains.clustering.hierarchy import Domains, joined_domains, without_empty
 from tissuedomains.clustering.ordering import in_tissue_order
+from tissuedomains.cohort.sections import Sections, as_list, like
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.keys import ResultKeys
@@ -18,8 +20,6 @@ from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.settings import domain_count
 from tissuedomains.readers.samples import copied
 from tissuedomains.spatial.graph import Graph, joint_graph
-from tissuedomains.workflows.results import Result, load, update
-from tissuedomains.workflows.specimens import Sections, as_list, like
 
 
 @dataclass(frozen=True)

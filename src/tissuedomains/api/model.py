@@ -6,6 +6,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from tissuedomains.api.encoding import Fusion, Strand
 from tissuedomains.clustering.batches import Atlas
 from tissuedomains.clustering.consensus import Consensus, Voter
 from tissuedomains.clustering.ensemble import View
@@ -21,7 +22,6 @@ from tissuedomains.embedding.convolution import ConvolutionEncoder
 from tissuedomains.embedding.fusion import Embedding
 from tissuedomains.modalities.reduction import Normaliser, Reducer
 from tissuedomains.spatial.units import Resolution
-from tissuedomains.workflows.encoding import Fusion, Strand
 
 MODEL_FILE = "model.safetensors"
 MODEL_VERSION = 1
@@ -49,7 +49,7 @@ class Model:
     classifier: Classifier
     names: list[str]
 
-    def regrouped(self, groups: Ints, names: list[str]) -> "Model":
+    def regrouped(self, groups: Ints, names: list[str]) -> Model:
         """Domain i becomes `names[groups[i]]`."""
         classifier = replace(self.classifier, groups=groups[self.classifier.groups])
         return replace(self, classifier=classifier, names=names)

@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from tissuedomains.api.model import Model, load_model
+from tissuedomains.api.novelty import NOVEL, novel_spots
+from tissuedomains.api.outcome import Outcome, deliver
+from tissuedomains.api.results import Result
+from tissuedomains.api.scoring import Scored, score_section
+from tissuedomains.api.survey import Survey, check_resolutions, inspect
 from tissuedomains.clustering.batches import fit_correction
+from tissuedomains.cohort.design import check_design
+from tissuedomains.cohort.preparation import FEWEST_SPOTS, Prepared, Preparer
+from tissuedomains.cohort.sections import Sections, Specimen, for_each, gather
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.parallel import own_threads
@@ -17,15 +26,6 @@ from tissuedomains.core.settings import Settings, recorded, resolve_prediction
 from tissuedomains.core.workers import Workers, connect
 from tissuedomains.modalities.reduction import Reducer
 from tissuedomains.readers.samples import NO_COLUMN
-from tissuedomains.workflows.design import check_design
-from tissuedomains.workflows.model import Model, load_model
-from tissuedomains.workflows.novelty import NOVEL, novel_spots
-from tissuedomains.workflows.outcome import Outcome, deliver
-from tissuedomains.workflows.preparation import FEWEST_SPOTS, Prepared, Preparer
-from tissuedomains.workflows.results import Result
-from tissuedomains.workflows.scoring import Scored, score_section
-from tissuedomains.workflows.specimens import Sections, Specimen, for_each, gather
-from tissuedomains.workflows.survey import Survey, check_resolutions, inspect
 
 
 def predict(

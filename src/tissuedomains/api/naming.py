@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tissuedomains.api.results import load, update
+from tissuedomains.cohort.sections import Sections, as_list, like
 from tissuedomains.core.arrays import Ints
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.readers.samples import copied
-from tissuedomains.workflows.results import load, update
-from tissuedomains.workflows.specimens import Sections, as_list, like
 
 
 def rename(
