@@ -1,44 +1,71 @@
-PYTHON ?= python3
-BIN := .venv/bin
 DATA ?= ../shared/data
 
-.PHONY: install demo test test-lowest docs bench
+# The first of these that is the Python in .python-version, unless PYTHON is given.
+VERSION := $(shell cat .python-version)
+CANDIDATES = python$(VERSION) python3 "$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/$(VERSION)*/bin/python3 \
+	$(addsuffix /python$(VERSION),/usr/local/bin /opt/homebrew/bin /usr/bin) \
+	"$$(uv python find --system $(VERSION) 2>/dev/null)"
+FOUND = $(shell for python in $(CANDIDATES); do \
+	"$$python" -V 2>/dev/null | grep -qF 'Python $(VERSION).' && echo "$$python" && break; done)
+PYTHON ?= $(or $(FOUND),$(error Python $(VERSION) is needed. Get it from python.org or with \
+	'uv python install $(VERSION)', or give its path as PYTHON=))
+
+NEW_VENV = "$(PYTHON)" -m venv --clear $(@D)
+PIP = $(@D)/bin/pip install --quiet
+TOOLS = .venv-test/bin
+UV = .venv-uv/bin/uv
+
+.PHONY: install demo test test-newest docs bench lock
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+demo: .venv/installed
+	.venv/bin/tissuedomains demo -o demo-results --overwrite
+
+test: .venv-test/installed
+test-newest: .venv-newest/installed
+test-newest: TOOLS = .venv-newest/bin
+test test-newest:
+	$(TOOLS)/ruff check .
+	$(TOOLS)/ruff format --check .
+	$(TOOLS)/mypy
+	$(TOOLS)/mkdocs build --strict --quiet
+	$(TOOLS)/pytest -q --numprocesses 2 --dist loadfile
+
+docs: .venv-test/installed
+	$(TOOLS)/mkdocs build --strict
+
+bench: .venv/installed .venv-peers/installed
+	.venv/bin/python benchmarks/side_by_side.py $(DATA)
+
+# Two locks, because the tests' libraries hold NumPy and imagecodecs below what users get.
+COMPILE = $(UV) pip compile --quiet --upgrade --universal --no-annotate \
+	--python-version $(VERSION) --custom-compile-command 'make lock' pyproject.toml
+lock: .venv-uv/installed
+	$(COMPILE) --output-file locks/core.txt
+	$(COMPILE) --output-file locks/test.txt --extra test
+
+.venv/installed: locks/core.txt
+	$(NEW_VENV)
+	$(PIP) --constraint $< --editable .
 	touch $@
 
-.venv/test-installed: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[test]'
+.venv-test/installed: locks/test.txt
+	$(NEW_VENV)
+	$(PIP) --constraint $< --editable '.[test]'
 	touch $@
+
+.PHONY: .venv-newest/installed
+.venv-newest/installed:
+	$(NEW_VENV)
+	$(PIP) --editable '.[test]'
 
 .venv-peers/installed: benchmarks/peer-requirements.txt
-	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet --requirement $<
+	$(NEW_VENV)
+	$(PIP) --requirement $<
 	touch $@
 
-demo: .venv/installed
-	$(BIN)/tissuedomains demo -o demo-results --overwrite
-
-test: .venv/test-installed
-	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/mkdocs build --strict --quiet
-	$(BIN)/pytest -q --numprocesses 2 --dist loadfile
-
-# `test` takes the newest release of each dependency, and this the oldest that pyproject.toml allows.
-test-lowest:
-	$(PYTHON) -m venv .venv-lowest
-	.venv-lowest/bin/pip install --quiet uv
-	.venv-lowest/bin/uv pip install --quiet --python .venv-lowest --resolution lowest-direct --editable '.[test]'
-	.venv-lowest/bin/pytest -q --numprocesses 2 --dist loadfile -W ignore
-
-docs: .venv/test-installed
-	$(BIN)/mkdocs build --strict
-
-bench: .venv/test-installed .venv-peers/installed
-	$(BIN)/python benchmarks/side_by_side.py $(DATA)
+.venv-uv/installed:
+	$(NEW_VENV)
+	$(PIP) uv
+	touch $@
