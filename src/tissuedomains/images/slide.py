@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Slide:
         enough = [one for one in self.levels if self.size[0] / one.width <= downsample * 1.01]
         return (enough or [self.levels[0]])[-1]
 
-    def select(self, wanted: Sequence[str]) -> Slide:
+    def select(self, wanted: Sequence[str]) -> Self:
         if not wanted:
             return self
         return replace(self, channels=find_channels(wanted, self.channel_names, self.name))
