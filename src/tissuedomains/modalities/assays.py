@@ -15,6 +15,7 @@ from tissuedomains.modalities import chromatin, metabolite, precomputed, protein
 from tissuedomains.modalities.counts import find_counts, stored_matrices
 from tissuedomains.modalities.modality import Measurement, measurement_of
 from tissuedomains.readers.controls import TYPE_COLUMNS, is_control
+from tissuedomains.readers.features import feature_names
 from tissuedomains.readers.tables import find_column
 
 
@@ -52,14 +53,6 @@ NAME_PATTERNS = {
     "chromatin": r"(?i)[\w.]+[:_-]\d{3,}[_-]\d{3,}",
     "metabolite": r"(?i)(?:m/?z[ _.-]?|X)?\d{2,4}\.\d{2,}",
 }
-SYMBOL_COLUMNS = (
-    "gene_symbols",
-    "gene_symbol",
-    "gene_name",
-    "gene_names",
-    "symbol",
-    "feature_name",
-)
 
 
 def assay_named(name: str) -> str | None:
@@ -89,7 +82,7 @@ def measurements_in(adata: AnnData, assay: str, progress: Progress) -> dict[str,
             "in X or layers['counts'], or use it as it is with --assay precomputed."
         )
     assays = _assay_of_each_feature(features, whole or "rna", stated=assay != "auto")
-    names = _symbols(features)
+    names = feature_names(features)
     assays = assays.mask(is_control(features.set_axis(names)) & (whole != "precomputed"))
     found_assays = {
         name: _measurement(name, values, names, np.flatnonzero(assays == name))
@@ -113,11 +106,6 @@ def _assay_of_each_feature(features: pd.DataFrame, usual: str, *, stated: bool) 
             else assays.map(lambda _: usual)
         )
     return assays
-
-
-def _symbols(features: pd.DataFrame) -> pd.Index:
-    symbols = find_column(features, SYMBOL_COLUMNS)
-    return pd.Index(features.index if symbols is None else symbols.to_numpy()).astype(str)
 
 
 def _measurement(assay: str, values: Sparse, names: pd.Index, columns: Ints) -> Measurement:
