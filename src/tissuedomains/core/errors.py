@@ -13,6 +13,7 @@ EXTRAS = {
     "conditions": ("pydeseq2",),
     "dask": ("distributed",),
     "networks": ("torch", "timm", "transformers", "huggingface_hub"),
+    "registration": ("cv2",),
     "umap": ("umap",),
 }
 
