@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import tissuedomains as td
-from tissuedomains.readers import stereo_seq, tables
+from tissuedomains.readers import molecules, tables
 from tissuedomains.readers.bins import binned
 from tissuedomains.readers.section import sample_name
 
@@ -92,7 +92,7 @@ def test_control_probes_in_an_anndata_are_no_genes(cells):
 
 @pytest.mark.parametrize("name", ["chip.tissue.gef", "chip.gem.gz", "chip_bin1.tsv"])
 def test_stereo_seq_molecules_are_summed_into_bins(tmp_path, name, monkeypatch):
-    monkeypatch.setattr(stereo_seq, "ROWS_AT_A_TIME", 700)
+    monkeypatch.setattr(molecules, "ROWS_AT_A_TIME", 700)
     rng = np.random.default_rng(0)
     columns = {"geneID": np.sort(rng.choice(["Actb", "NA", "Gfap"], 3000))}
     columns |= {"x": rng.integers(400, size=3000), "y": rng.integers(300, size=3000)}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tissuedomains.core.arrays import Floats, Pixels
-from tissuedomains.core.errors import InputError
+from tissuedomains.core.errors import InputError, require_extra
 from tissuedomains.images.regions import reduced
 from tissuedomains.images.slide import Slide
 from tissuedomains.spatial.transforms import apply, scaling, similarity
@@ -58,6 +58,7 @@ def from_fiducials(sources: Floats, targets: Floats, name: object) -> Registrati
 
 def from_images(reference: Slide, reference_zoom: float, scan: Slide) -> Registration:
     """Match SIFT landmarks. The spots lie on `reference` at their coordinates times the zoom."""
+    require_extra("registration", "--reference-image")
     import cv2
 
     (first, to_first), (second, to_second) = _grey(reference), _grey(scan)

@@ -15,6 +15,8 @@ from tissuedomains.spatial.transforms import magnification
 from tissuedomains.spatial.units import spot_pitch
 
 VISIUM_PITCH_MICRONS = 100.0
+XENIUM_PIXEL = "xenium_pixel_size"
+"""`uns`: microns in a pixel of the instrument's own image, to which Xenium Explorer aligns."""
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Cells from the imaging platforms: Xenium, MERSCOPE and CosMx."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,22 +11,32 @@ from anndata import AnnData
 from scipy import sparse
 
 from tissuedomains.core import keys
-from tissuedomains.core.errors import InputError, examples
+from tissuedomains.core.arrays import Floats
+from tissuedomains.core.errors import InputError, examples, reading
 from tissuedomains.core.memory import BYTES_PER_STORED_VALUE, check_memory
 from tissuedomains.readers.barcodes import match_barcodes
+from tissuedomains.readers.bundled import XENIUM_PIXEL
 from tissuedomains.readers.controls import is_control
 from tissuedomains.readers.count_tables import numeric_matrix
 from tissuedomains.readers.tables import (
     TABLE_SUFFIXES,
+    as_numbers,
     find_column,
     numbers,
+    open_file,
     plain,
     read_table,
     table_parts,
 )
-from tissuedomains.readers.tenx import read_tenx, unique_names
+from tissuedomains.readers.tenx import IS_INTENSITY, STAINS, read_tenx, unique_names
+from tissuedomains.spatial.sampling import even_rows
 
 NOT_GENES = ("", "cell", "cell_id", "entityid", "fov", "slide_id")
+TOTALS = ("transcript_counts", "transcript_count", "ncount_rna")
+LEAST_AGREEMENT = 0.3
+AREAS = ("area", "area_um2")
+# A CosMx protein panel also measures antibodies that bind nothing, and the segmentation's stains.
+NOT_TARGETS = r"(?i)(?:ms|rb|rt|mouse|rabbit|rat)[-_. ]?igg|channel[-_. ]"
 
 
 def _first_column(names: Sequence[str]) -> Callable[[pd.DataFrame], pd.Series]:
@@ -118,9 +129,14 @@ def _is_output(platform: Platform, path: Path) -> bool:
     )
 
 
-def read_counts(platform: Platform, path: Path) -> AnnData:
+def read_counts(platform: Platform, path: Path, *, is_protein: bool = False) -> AnnData:
     adata = read_tenx(path) if platform.name == "Xenium" else _read_wide_table(platform, path)
     controls = is_control(adata.var)
+    if platform.name == "CosMx":
+        others = np.asarray(adata.var_names.str.match(NOT_TARGETS), bool)
+        if is_protein or others.any():
+            adata.var[keys.FEATURE_TYPES], adata.var[IS_INTENSITY] = STAINS, True
+            controls |= others
     if controls.any():
         adata = AnnData(adata.X[:, np.flatnonzero(~controls)], adata.obs, adata.var[~controls])
     return adata
@@ -135,11 +151,13 @@ def read_cells(platform: Platform, path: Path) -> AnnData:
             f"{path} has no {platform.cells} table beside it, so its cells have no coordinates. "
             f"Copy that file from {platform.name}'s output, or give --coordinates."
         )
-    table = read_table(source, only=[*NOT_GENES, *platform.axes])
+    table = read_table(source, only=[*NOT_GENES, *platform.axes, *TOTALS, *AREAS, "assay_type"])
     axes = [own for axis in platform.axes if (own := find_column(table, [axis])) is not None]
     if len(axes) < 2:
         raise InputError(f"{source} lacks the columns {' and '.join(platform.axes)}.")
-    adata = read_counts(platform, path)
+    assay = find_column(table, ["assay_type"])
+    is_protein = assay is not None and bool((assay.astype(str).str.lower() == "protein").all())
+    adata = read_counts(platform, path, is_protein=is_protein)
     rows = match_barcodes(adata.obs_names, pd.Index(platform.identify(table)), source)
     if (rows < 0).any():
         raise InputError(
@@ -147,9 +165,40 @@ def read_cells(platform: Platform, path: Path) -> AnnData:
             f"{examples(adata.obs_names[rows < 0])}. Use both files of the same run, whole."
         )
     adata.obsm[keys.SPATIAL] = np.column_stack([numbers(axis, source) for axis in axes])[rows]
+    if (totals := find_column(table, TOTALS)) is not None:
+        _check_totals(adata, as_numbers(totals, source).to_numpy()[rows], source)
     if platform.in_microns:
         adata.uns[keys.IN_MICRONS] = True
+    elif microns := _pixel_size(table, source):
+        factors = {keys.SCALE_FACTORS: {keys.MICRONS_PER_PIXEL: microns}}
+        adata.uns[keys.SPATIAL] = {path.name[: len(prefix)].strip("_") or path.parent.name: factors}
+    if (about := _by_prefix(path.parent, "experiment.xenium").get(prefix)) and platform.in_microns:
+        with reading(about, "Xenium's description of a run"), open_file(about) as file:
+            if microns := json.load(file).get("pixel_size"):
+                adata.uns[XENIUM_PIXEL] = float(microns)
     return adata
+
+
+def _check_totals(adata: AnnData, stated: Floats, source: Path) -> None:
+    """Cells that are merely numbered have the same IDs in every run, but not the same totals."""
+    rows = even_rows(adata.n_obs, 5000)
+    is_gene = ~adata.var.get(IS_INTENSITY, np.zeros(adata.n_vars, bool))
+    pairs = pd.DataFrame({"stated": stated[rows], "found": adata.X[rows] @ np.asarray(is_gene)})
+    # Totals that do not vary, or too few, have no correlation, and pass.
+    if pairs.rank().corr(min_periods=100).iloc[0, 1] < LEAST_AGREEMENT:
+        raise InputError(
+            f"The totals of transcripts in {source} are not those of the same cells in the counts, "
+            "as if it were another sample's. Use both files of the same run."
+        )
+
+
+def _pixel_size(table: pd.DataFrame, source: Path) -> float | None:
+    """Later CosMx exports give each cell's area in both pixels and square microns."""
+    pixels, microns = (find_column(table, [name]) for name in AREAS)
+    if pixels is None or microns is None:
+        return None
+    ratio = (as_numbers(microns, source) / as_numbers(pixels, source)).median()
+    return float(ratio**0.5) if 0 < ratio < np.inf else None
 
 
 def _read_wide_table(platform: Platform, path: Path) -> AnnData:

@@ -14,7 +14,14 @@ from tissuedomains.readers.anndata_files import obs_columns, read_anndata
 from tissuedomains.readers.bins import SEGMENTED, bin_size_of, binned
 from tissuedomains.readers.count_tables import read_coordinates, read_count_table
 from tissuedomains.readers.samples import NO_COLUMN, copied, repeats_allowed, rows_by_sample
-from tissuedomains.readers.space_ranger import MATRICES, locate, read_space_ranger, samples_in
+from tissuedomains.readers.space_ranger import (
+    MATRICES,
+    has_counts,
+    is_aggregated,
+    locate,
+    read_space_ranger,
+    samples_in,
+)
 from tissuedomains.readers.spatial_data import find_table, read_spatial_data
 from tissuedomains.readers.stereo_seq import find_stereo_seq, read_stereo_seq
 from tissuedomains.readers.tables import TABLE_SUFFIXES, plain, suffix
@@ -61,12 +68,12 @@ def read(
     path, size = Path(path).expanduser(), bin_size_of(bin_size)
     table = Path(coordinates).expanduser() if coordinates else None
     with repeats_allowed():
-        adata = _in_tissue(_read_kind(path, table, images, size), path, table)
+        adata = _in_tissue(_read_kind(path, table, images, size, microns_per_unit), path, table)
     if not isinstance(size, float):
         return adata
     if rows_by_sample(adata, None):
         raise InputError(f"{path} holds several samples, and bins must not join them. Bin each.")
-    return binned(adata, size, microns_per_unit)
+    return adata if _molecules_at(path) else binned(adata, size, microns_per_unit)
 
 
 def _in_tissue(adata: AnnData, path: Path, table: Path | None) -> AnnData:
@@ -77,7 +84,7 @@ def _in_tissue(adata: AnnData, path: Path, table: Path | None) -> AnnData:
             adata.obs[keys.IN_TISSUE] = places[keys.IN_TISSUE].astype(int)
         if "sample" in places:
             adata.obs["sample"] = places["sample"].astype("category")
-    if keys.SPATIAL not in adata.obsm:
+    else:
         try:
             adata.obsm[keys.SPATIAL] = spots.coordinates(adata)
         except InputError as error:
@@ -89,7 +96,7 @@ def _in_tissue(adata: AnnData, path: Path, table: Path | None) -> AnnData:
 
 
 def _read_kind(
-    path: Path, coordinates: Path | None, images: bool, size: float | str | None
+    path: Path, coordinates: Path | None, images: bool, size: float | str | None, unit: float | None
 ) -> AnnData:
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
@@ -107,8 +114,8 @@ def _read_kind(
         return (imaging.read_counts if coordinates else imaging.read_cells)(platform, counts)
     if matrix := segmented.find_segmented(path, asked=size == SEGMENTED):
         return segmented.read_segmented(matrix, sample_name(path), images=images)
-    if molecules := find_stereo_seq(path):
-        return read_stereo_seq(molecules, size)
+    if molecules := _molecules_at(path, cells=size == SEGMENTED):
+        return read_stereo_seq(molecules, size, unit)
     if size == SEGMENTED:
         raise InputError(f"{path} has no {segmented.FOLDER}. Give --bin-size in microns.")
     if path.is_dir() or suffix(path) in TENX_SUFFIXES:
@@ -129,9 +136,21 @@ def _read_kind(
 def _anndata_at(path: Path) -> Path | None:
     if suffix(path) in ANNDATA_SUFFIXES:
         return path
-    inside = list(path.glob("*.h5ad"))
-    has_others = any(path.glob("*matrix*")) or (path / "outs").exists()
-    return inside[0] if len(inside) == 1 and not has_others else None
+    if len(inside := [file for file in path.glob("*.h5ad") if file.name[0] != "."]) != 1:
+        return None
+    # What someone saved into an instrument's folder may be any part of it, in any state.
+    has_own = (
+        has_counts(path)
+        or imaging.find_cells(path)
+        or segmented.find_segmented(path, asked=True)
+        or find_stereo_seq(path)
+    )
+    return None if has_own else inside[0]
+
+
+def _molecules_at(path: Path, *, cells: bool = False) -> Path | None:
+    is_other = path.is_dir() and (has_counts(path) or imaging.find_cells(path) or find_table(path))
+    return None if is_other else find_stereo_seq(path, cells=cells)
 
 
 def separate_inputs(path: Path) -> list[Path]:
@@ -148,6 +167,8 @@ def may_hold_samples(path: Path, coordinates: Path | None, sample_key: str | Non
         return not set(map(plain, obs_columns(stored))).isdisjoint(map(plain, keys.SAMPLE_COLUMNS))
     if coordinates or stored or find_table(path):
         return True
+    if path.is_dir() or suffix(path) in TENX_SUFFIXES:
+        return is_aggregated(path)
     return suffix(path) in TABLE_SUFFIXES and not (
         imaging.find_cells(path) or find_stereo_seq(path)
     )

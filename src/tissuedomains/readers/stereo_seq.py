@@ -1,10 +1,7 @@
-"""Stereo-seq's lists of molecules, as GEM text or GEF, summed into bins."""
+"""Stereo-seq's lists of molecules, summed into bins or cells in the chip's coordinates."""
 
-from collections.abc import Iterator
-from itertools import takewhile
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -12,82 +9,101 @@ from anndata import AnnData
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.errors import InputError, examples, reading
-from tissuedomains.core.limits import check_size
-from tissuedomains.core.parallel import spans
 from tissuedomains.readers.bins import SEGMENTED, of_squares, square_of, sum_molecules
-from tissuedomains.readers.tables import find_column, open_file, suffix
+from tissuedomains.readers.molecules import (
+    COUNT_COLUMNS,
+    Molecules,
+    Run,
+    gef_molecules,
+    gem_molecules,
+)
+from tissuedomains.readers.tables import open_file, suffix
 from tissuedomains.readers.tenx import unique_names
 
-SUFFIXES = (".gem", ".gef")
-COUNT_COLUMNS = ("midcount", "midcounts", "umicount")
-MICRONS_PER_UNIT = 0.5
+# The ends of the names that are looked for in a folder, in order of preference.
+BIN_FILES = (".tissue.gef", ".tissue.gem", ".gef", ".gem")
+CELL_FILES = ("adjusted.cellbin.gef", "cellbin.gef", "adjusted.cellbin.gem", "cellbin.gem")
+USUAL_PITCH = 0.5
 USUAL_BIN = 25.0
-ROWS_AT_A_TIME = 4_000_000
+# No cell is this many times as wide as the usual one.
+BACKGROUND_WIDTH = 10
 
 
-def find_stereo_seq(path: Path) -> Path | None:
+def find_stereo_seq(path: Path, *, cells: bool = False) -> Path | None:
     if path.is_dir():
-        found = [*path.glob("*.tissue.gef"), *path.glob("**/feature_expression/*.tissue.gef")]
-        return found[0] if len(found) == 1 else None
+        return _in_folder(path, cells)
     if suffix(path) in (".tsv", ".txt"):
         with reading(path, "a table"), open_file(path) as file:
             start = file.read(4096).lower()
         return path if any(f"\t{name}".encode() in start for name in COUNT_COLUMNS) else None
-    return path if suffix(path) in SUFFIXES else None
+    return path if suffix(path) in (".gem", ".gef") else None
 
 
-def read_stereo_seq(path: Path, bin_size: float | str | None) -> AnnData:
-    if bin_size == SEGMENTED:
-        raise InputError("Stereo-seq is read as bins. For cells, give SAW's cellbin .h5ad file.")
-    side = float(bin_size or USUAL_BIN) / MICRONS_PER_UNIT
-    genes: list[str] = []
+def _in_folder(folder: Path, cells: bool) -> Path | None:
+    patterns = ("*", "feature_expression/*", "*/feature_expression/*", "*/*/feature_expression/*")
+    files = [file for pattern in patterns for file in sorted(folder.glob(f"{pattern}.[gG][eE]*"))]
+    names = {file: file.name.lower().removesuffix(".gz") for file in files if file.name[0] != "."}
+    for ending in (*CELL_FILES, *BIN_FILES) if cells else (*BIN_FILES[:2], *CELL_FILES, *BIN_FILES):
+        found = [file for file, name in names.items() if name.endswith(ending)]
+        found = [file for file in found if ".protein." not in names[file]] or found
+        if len(found) > 1:
+            raise InputError(
+                f"{folder} holds several lists of molecules: "
+                f"{examples(file.name for file in found)}. Give one of those files as the input."
+            )
+        if found:
+            return found[0]
+    return None
+
+
+def read_stereo_seq(path: Path, bin_size: float | str | None, unit: float | None) -> AnnData:
+    """`unit` is the microns between the chip's spots, for a file that does not say."""
     with reading(path, "Stereo-seq output"):
-        read = _gef_molecules if suffix(path) == ".gef" else _gem_molecules
-        squares, counts = sum_molecules(read(path, side, genes))
-    adata = of_squares(squares, counts, side, pd.DataFrame(index=unique_names(genes)))
-    factors = {keys.MICRONS_PER_PIXEL: MICRONS_PER_UNIT, keys.SPOT_DIAMETER: side}
+        listed = (gef_molecules if suffix(path) == ".gef" else gem_molecules)(path)
+        unit = listed.pitch or unit or USUAL_PITCH
+        factors = {keys.MICRONS_PER_PIXEL: unit}
+        if bin_size == SEGMENTED or (bin_size is None and listed.is_segmented):
+            adata = _cells(listed, path)
+        else:
+            side = factors[keys.SPOT_DIAMETER] = float(bin_size or USUAL_BIN) / unit
+            squares, counts = sum_molecules(
+                (square_of(run.x, run.y, side), run.genes, run.counts) for run in listed.runs
+            )
+            adata = of_squares(squares, counts, side, _features(listed))
     adata.uns[keys.SPATIAL] = {path.name.split(".")[0]: {keys.SCALE_FACTORS: factors}}
     return adata
 
 
-def _gef_molecules(
-    path: Path, side: float, genes: list[str]
-) -> Iterator[tuple[Ints, Ints, Floats]]:
-    with h5py.File(path, "r") as file:
-        if "geneExp/bin1" not in file:
-            raise InputError(f"{path} has no bin1 counts. Give the run's tissue.gef file.")
-        molecules, listed = file["geneExp/bin1/expression"], file["geneExp/bin1/gene"]
-        check_size(path, "stored values", molecules.size)
-        check_size(path, "features", listed.size)
-        name = next(one for one in ("geneName", "gene", "geneID") if one in listed.dtype.names)
-        genes += [gene.decode() for gene in listed[name]]
-        # The molecules are listed gene by gene.
-        ends = np.cumsum(listed["count"], dtype=np.int64)
-        for span in spans(len(molecules), ROWS_AT_A_TIME):
-            rows = molecules[span]
-            features = np.searchsorted(ends, np.arange(span.start, span.stop), "right")
-            yield square_of(rows["x"], rows["y"], side), features, rows["count"]
+def _features(listed: Molecules) -> pd.DataFrame:
+    features = pd.DataFrame(index=unique_names(listed.genes))
+    return features.assign(**{keys.FEATURE_TYPES: "Antibody Capture"} if listed.is_protein else {})
 
 
-def _gem_molecules(
-    path: Path, side: float, genes: list[str]
-) -> Iterator[tuple[Ints, Ints, Floats]]:
-    with open_file(path, "rt", encoding="utf-8-sig") as file:
-        header = [line.strip() for line in takewhile(lambda line: line.startswith("#"), file)]
-    if any(line.startswith("#BinSize=") and line != "#BinSize=1" for line in header):
-        raise InputError(f"{path} is already binned. Give the bin1 GEM or the tissue.gef file.")
-    with pd.read_csv(
-        path, sep="\t", skiprows=len(header), keep_default_na=False, chunksize=ROWS_AT_A_TIME
-    ) as tables:
-        for table in tables:
-            wanted = (("genename", "geneid"), ["x"], ["y"], COUNT_COLUMNS)
-            found = [own for names in wanted if (own := find_column(table, names)) is not None]
-            if len(found) < len(wanted):
-                raise InputError(
-                    f"{path} needs the columns geneID, x, y and MIDCount, and has "
-                    f"{examples(table.columns, 6)}."
-                )
-            codes, names = pd.factorize(found[0].astype(str))
-            genes += names.difference(genes, sort=False).tolist()
-            x, y, counts = (own.astype(np.int64).to_numpy() for own in found[1:])
-            yield square_of(x, y, side), pd.Index(genes).get_indexer(names)[codes], counts
+def _cells(listed: Molecules, path: Path) -> AnnData:
+    """Each cell lies at the mean of its molecules."""
+    moments = []
+
+    def by_cell(run: Run) -> tuple[Ints, Ints, Floats]:
+        if run.cells is None:
+            raise InputError(
+                f"{path} does not assign its molecules to cells. Give SAW's cellbin .gef or .gem "
+                "file, or --bin-size in microns."
+            )
+        x, y = run.x.astype(float), run.y.astype(float)
+        terms = pd.DataFrame({"x": x, "y": y, "square": x**2 + y**2, "n": 1.0})
+        moments.append(terms.groupby(run.cells).sum())
+        return run.cells, run.genes, run.counts
+
+    cells, counts = sum_molecules(map(by_cell, listed.runs))
+    sums = pd.concat(moments).groupby(level=0).sum()
+    means = sums.div(sums["n"], axis=0)
+    variances = (means["square"] - means["x"] ** 2 - means["y"] ** 2).to_numpy()
+    # Some tools number cells from 0, and others give 0 to the molecules outside every cell.
+    is_cell = (cells > 0) | (variances <= BACKGROUND_WIDTH**2 * max(np.median(variances), 1))
+    counts.resize(len(cells), len(listed.genes))
+    return AnnData(
+        counts[is_cell],
+        pd.DataFrame(index=cells[is_cell].astype(str)),
+        _features(listed),
+        obsm={keys.SPATIAL: means[["x", "y"]].to_numpy()[is_cell]},
+    )

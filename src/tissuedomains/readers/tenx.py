@@ -16,6 +16,10 @@ from tissuedomains.core.errors import InputError, reading
 from tissuedomains.core.limits import check_matrix
 from tissuedomains.readers.tables import open_file, suffix
 
+STAINS, IS_INTENSITY = "Protein Expression", "is_intensity"
+# Matrix Market files cannot hold the attribute.
+STAIN_FACTOR, USUAL_FACTOR = "protein_scaling_factor", 10
+
 
 def read_tenx(path: Path) -> AnnData:
     """Read an `.h5` file, a `matrix.mtx` file with its siblings, or their folder."""
@@ -43,7 +47,15 @@ def _read_hdf5(path: Path) -> AnnData:
         columns = [
             group["features"][name].asstr("utf-8")[:] for name in ("id", "name", "feature_type")
         ]
-        return _assemble(counts, group["barcodes"].asstr("utf-8")[:], columns)
+        adata = _assemble(counts, group["barcodes"].asstr("utf-8")[:], columns)
+        return _as_stains(adata, float(np.ravel(file.attrs.get(STAIN_FACTOR, USUAL_FACTOR))[0]))
+
+
+def library_ids(path: Path) -> list[str]:
+    """The libraries of an `.h5` matrix, in the order of their barcodes' suffixes."""
+    with reading(path, "a 10x matrix"), open_file(path) as stream, h5py.File(stream, "r") as file:
+        names = np.ravel(file.attrs.get("library_ids", ())).tolist()
+    return [name.decode() if isinstance(name, bytes) else name for name in names]
 
 
 def _read_matrix_market(path: Path) -> AnnData:
@@ -63,7 +75,16 @@ def _read_matrix_market(path: Path) -> AnnData:
     ids = features[0]
     columns = [ids, features.get(1, ids), features.get(2, ["Gene Expression"] * len(ids))]
     counts = sparse.csr_matrix(mmread(path, spmatrix=False).T, dtype=np.float32)
-    return _assemble(counts, barcodes[0], columns)
+    return _as_stains(_assemble(counts, barcodes[0], columns), USUAL_FACTOR)
+
+
+def _as_stains(adata: AnnData, factor: float) -> AnnData:
+    """Xenium stores each protein's mean stain as a whole number, by multiplying it."""
+    if (is_stain := (adata.var[keys.FEATURE_TYPES] == STAINS).to_numpy()).any():
+        values = adata.X.data
+        np.divide(values, factor, out=values, where=is_stain[adata.X.indices])
+        adata.var[IS_INTENSITY] = is_stain
+    return adata
 
 
 def _sibling(matrix: Path, names: Sequence[str]) -> Path:
