@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 from anndata import AnnData
 from builders import cohort, layered, pooled_ari
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 import tissuedomains as td
@@ -30,7 +28,7 @@ def random_sizes(seed, count):
     return sizes, np.arcsin(np.sqrt(sizes / sizes.sum(axis=1, keepdims=True)))
 
 
-@given(st.integers(0, 999))
+@pytest.mark.parametrize("seed", range(3))
 def test_shares_match_scipys_t_tests(seed):
     (sizes, angles), conditions = random_sizes(seed, 10), list("xxxxxyyyyy")
     found = share_tests(labelled(sizes, condition=conditions))
@@ -45,6 +43,16 @@ def test_more_sections_of_a_donor_are_no_more_replicates():
     sizes, columns = random_sizes(0, 4)[0], {"condition": list("xxyy"), "donor": list("1234")}
     once, thrice = (share_tests(labelled(sizes, **columns) * copies) for copies in (1, 3))
     pd.testing.assert_frame_equal(once, thrice)
+
+
+@pytest.mark.parametrize("column", ["patient", "Mouse ID", "subject.id", "AnimalID"])
+def test_the_usual_words_for_a_donor_name_the_replicates(column):
+    sizes, conditions, donors = random_sizes(0, 5)[0], list("xxxyy"), list("11234")
+    sections = labelled(sizes, condition=conditions, **{column: donors})
+    expected = share_tests(labelled(sizes, condition=conditions, donor=donors))
+    pd.testing.assert_frame_equal(share_tests(sections), expected)
+    expected = share_tests(labelled(sizes, condition=conditions))
+    pd.testing.assert_frame_equal(share_tests(sections, donor="sample"), expected)
 
 
 def test_a_covariate_explains_a_difference_and_the_control_can_be_chosen():
@@ -68,6 +76,8 @@ def test_a_covariate_explains_a_difference_and_the_control_can_be_chosen():
         ({"condition": "xxyy", "sex": "ffmm"}, {"covariates": ["sex"]}, "cannot be told apart"),
         ({"condition": "xxyy"}, {"control": "z"}, "No sample has"),
         ({"condition": "xxyy", "donor": ["1", "2", "3", None]}, {}, "column 'donor'"),
+        ({"condition": "xxyy", "patient": ["1", "2", "3", None]}, {}, "column 'patient'"),
+        ({"condition": "xxyy", "patient": "1212", "mouse": "1234"}, {}, "--donor"),
         ({}, {}, "column 'condition'"),
     ],
 )

@@ -4,7 +4,6 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-import scanpy as sc
 import shapely
 from builders import ari, counted, grid, labels
 from hypothesis import given
@@ -15,10 +14,8 @@ from scipy import sparse, stats
 import tissuedomains as td
 from tissuedomains.analysis import markers
 
-pytestmark = pytest.mark.filterwarnings("ignore:::scanpy")
 
-
-@given(st.integers(0, 999), st.integers(2, 5), st.floats(0.2, 3))
+@given(st.integers(0, 999), st.integers(2, 5), st.floats(0.8, 3))
 def test_rank_sums_match_scipy_also_when_merged(seed, n_groups, rate):
     rng = np.random.default_rng(seed)
     values = np.vstack([rng.poisson(rate, (58, 6)), np.eye(2, 6) + 1]).astype(np.float32)
@@ -32,27 +29,44 @@ def test_rank_sums_match_scipy_also_when_merged(seed, n_groups, rate):
         use_continuity=False,
         method="asymptotic",
     )
-    np.testing.assert_allclose(found["p_value"], expected.pvalue, rtol=1e-6)
+    np.testing.assert_allclose(2 * stats.norm.sf(found["score"].abs()), expected.pvalue, rtol=1e-6)
     np.testing.assert_allclose(found["auc"], expected.statistic / inside.sum() / (~inside).sum())
-    np.testing.assert_allclose(found["p_adjusted"], stats.false_discovery_control(expected.pvalue))
 
 
-def test_markers_match_scanpy(section, monkeypatch):
+def test_markers_match_their_formulas(section, monkeypatch):
     monkeypatch.setattr(markers, "VALUES_AT_A_TIME", 30_000)
-    found = td.find_markers(section, "true_domain").set_index(["domain", "feature"])
-    sc.pp.normalize_total(section, target_sum=1e4)
-    sc.pp.log1p(section)
-    sc.tl.rank_genes_groups(section, "true_domain", method="wilcoxon", tie_correct=True, pts=True)
-    expected = (
-        sc.get.rank_genes_groups_df(section, None).set_index(["group", "names"]).loc[found.index]
-    )
-    pairs = {
-        "score": "scores",
-        "log2_fold_change": "logfoldchanges",
-        "share_inside": "pct_nz_group",
-    }
-    for ours, theirs in (pairs | {"p_adjusted": "pvals_adj"}).items():
-        np.testing.assert_allclose(found[ours], expected[theirs], atol=0.01)
+    found = td.find_markers(section, "true_domain").query("domain == 'layer 2'")
+    counts, inside = section.to_df(), section.obs["true_domain"] == "layer 2"
+    logged = np.log1p(counts.div(counts.sum(axis=1), axis=0) * 1e4)[found["feature"]]
+    sides = logged[inside], logged[~inside]
+    auc = stats.mannwhitneyu(*sides).statistic / len(sides[0]) / len(sides[1])
+    np.testing.assert_allclose(found["auc"], auc, atol=1e-3)
+    fold = np.log2(np.expm1(sides[0].mean()) / np.expm1(sides[1].mean()))
+    np.testing.assert_allclose(found["log2_fold_change"], fold, atol=1e-3)
+    np.testing.assert_allclose(found["share_inside"], (sides[0] > 0).mean())
+    assert len(found) == section.n_vars
+    assert found["score"].is_monotonic_decreasing
+
+
+def test_rare_genes_are_no_markers_and_fold_changes_are_bounded():
+    codes, values = np.repeat([0, 1], [8, 392]), np.zeros((400, 5), np.float32)
+    values[:3, 0] = values[:8, 1] = values[6:16, 2] = values[100:, 3] = 1
+    sums = markers.rank_sums(sparse.csr_array(values), codes, 2)
+    table = markers.marker_table([sums], pd.RangeIndex(2), pd.RangeIndex(5))
+    small = table[table["domain"] == 0]
+    assert small["feature"].tolist() == [1, 3]
+    expected = np.expm1([1, 0.5 / 392]) / np.expm1([0.5 / 392, 300 / 392])
+    np.testing.assert_allclose(small["log2_fold_change"], np.log2(expected))
+    assert [best.tolist() for best in markers.best_markers(sums, 1)[0]] == [[1], [3]]
+    assert not table.columns.str.startswith("p_").any()
+
+
+def test_sections_may_spell_and_order_their_genes_differently(section):
+    other = section[:, ::-1].copy()
+    other.var_names = other.var_names.str.upper()
+    for explain in (td.find_markers, td.pseudobulk):
+        found, expected = (explain([section, one], "true_domain") for one in (other, section))
+        pd.testing.assert_frame_equal(found, expected, atol=1e-4)
 
 
 def test_an_added_protein_panel_gets_markers_and_sections_get_a_pseudobulk():

@@ -46,11 +46,27 @@ def test_a_factors_gene_is_linked_to_the_feature_that_marks_its_region():
     morphology = rng.normal(size=(200, 3)) - 3 * np.outer(inside, [0, 1, 0])
     activities = np.column_stack([inside, ~inside]) + 0.1
     genes, labels = pd.Index(list("abcdefghijkl")), pd.Series(np.where(inside, "1", "2"))
-    top = factor_genes(sparse.csr_array(expression), genes, activities, labels, morphology).iloc[0]
+    train, expression[:, 3] = np.arange(200) % 2 == 0, np.arange(200) < 8
+    arguments = sparse.csr_array(expression), genes, activities, labels, morphology
+    table = factor_genes(*arguments, (train, ~train))
+    top = table.iloc[0]
     assert (top["gene"], top["region"], top["feature"], top["sign"]) == ("h", "1", 2, -1)
-    assert top["r_morphology"] == pytest.approx(
-        np.corrcoef(expression[:, 7], -morphology[:, 1])[0, 1]
-    )
+    expected = np.corrcoef(expression[~train, 7], -morphology[~train, 1])[0, 1]
+    assert top["r_morphology"] == pytest.approx(expected)
+    assert "d" not in set(table["gene"])
+    assert factor_genes(*arguments, None)["r_morphology"].isna().all()
+
+
+def test_choosing_the_best_of_much_noise_earns_no_correlation():
+    rng, places = np.random.default_rng(0), np.mgrid[:20, :20].reshape(2, -1).T
+    train, test = fold = prediction.chequered_fold(places, 2)
+    assert cdist(places[train], places[test], "chebyshev").min() >= 2
+    assert prediction.chequered_fold(places, 15) is None
+    labels = pd.Series(rng.integers(0, 4, 400).astype(str))
+    activities = pd.get_dummies(labels).to_numpy() + 0.1
+    expression, morphology = sparse.csr_array(rng.random((400, 1000))), rng.normal(size=(400, 300))
+    table = factor_genes(expression, pd.RangeIndex(1000), activities, labels, morphology, fold)
+    assert abs(table["r_morphology"].mean()) < 0.025
 
 
 def test_calinski_harabasz_and_ridge_match_scikit_learn():

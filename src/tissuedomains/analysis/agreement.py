@@ -5,36 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.errors import InputError, examples
-
-
-def contingency(first: Ints, second: Ints) -> Floats:
-    """Spots for each pair of non-negative codes."""
-    height, width = first.max() + 1, second.max() + 1
-    cells = np.bincount(first.astype(np.int64) * width + second, minlength=height * width)
-    return cells.reshape(height, width).astype(float)
-
-
-def adjusted_rand_index(table: Floats) -> float:
-    def pairs(counts: Floats) -> float:
-        return float((counts * (counts - 1)).sum() / 2)
-
-    rows, columns = pairs(table.sum(axis=1)), pairs(table.sum(axis=0))
-    expected = rows * columns / max(pairs(table.sum(keepdims=True)), 1)
-    best = (rows + columns) / 2
-    return 1.0 if best == expected else (pairs(table) - expected) / (best - expected)
-
-
-def normalised_mutual_information(table: Floats) -> float:
-    """Mutual information over the mean of the two entropies."""
-
-    def entropy(counts: Floats) -> float:
-        shares = counts[counts > 0] / counts.sum()
-        return float(-(shares * np.log(shares)).sum())
-
-    both = entropy(table.sum(axis=1)) + entropy(table.sum(axis=0))
-    return max(2 * (both - entropy(table)) / both, 0.0) if both else 1.0
 
 
 def score(labels: pd.Series, reference: pd.Series) -> dict[str, float]:
@@ -42,11 +13,13 @@ def score(labels: pd.Series, reference: pd.Series) -> dict[str, float]:
 
     Spots without a domain count as one more group, so that leaving spots out cannot help.
     """
+    from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
+
     listed = reference.notna().to_numpy()
-    table = contingency(pd.factorize(labels[listed])[0] + 1, pd.factorize(reference[listed])[0])
+    codes = pd.factorize(reference[listed])[0], pd.factorize(labels[listed])[0]
     return {
-        "ari": adjusted_rand_index(table),
-        "nmi": normalised_mutual_information(table),
+        "ari": float(adjusted_rand_score(*codes)),
+        "nmi": float(normalized_mutual_info_score(*codes)),
         "n_spots": int(listed.sum()),
     }
 

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
 
-from tissuedomains.analysis.markers import benjamini_hochberg
-from tissuedomains.core.errors import InputError, examples, needs_extra
+from tissuedomains.core.arrays import Floats
+from tissuedomains.core.errors import InputError, examples, require_extra
 from tissuedomains.core.parallel import n_threads
 
 FEWEST_REPLICATES = 2
@@ -45,8 +44,9 @@ class Design:
             raise InputError(f"Every sample has the condition {self.control!r}.")
         if (sizes < FEWEST_REPLICATES).any():
             raise InputError(
-                f"Each condition needs {FEWEST_REPLICATES} replicates (donors, or samples if there "
-                f"are no donors), and {examples(sizes.index[sizes < FEWEST_REPLICATES])} has fewer."
+                f"Each condition needs {FEWEST_REPLICATES} replicates, and "
+                f"{examples(sizes.index[sizes < FEWEST_REPLICATES])} has fewer. A replicate is a "
+                "donor (see --donor), or a sample if there are no donors."
             )
         columns = [np.ones(len(self.conditions))]
         for _, values in self.adjustments.items():
@@ -76,30 +76,44 @@ def shares_of(spots: pd.DataFrame) -> pd.DataFrame:
 
 
 def compare_shares(spots: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """A t-test in a linear model of the arcsine root of each share. Takes replicates × domains."""
-    matrix, totals = design.matrix().to_numpy(), spots.sum(axis=1)
+    """On the arcsine root of each share. Takes replicates × domains."""
     shares = shares_of(spots)
-    angles, inverse = np.arcsin(np.sqrt(shares.to_numpy())), np.linalg.inv(matrix.T @ matrix)
-    effects, freedom = inverse @ matrix.T @ angles, matrix.shape[0] - matrix.shape[1]
-    # Replicates cannot agree better than counting their spots allows.
-    variances = np.square(angles - matrix @ effects).sum(axis=0) / freedom
-    variances = np.maximum(variances, (0.25 / totals).mean())
-    means, tables = shares.groupby(design.conditions).mean(), []
+    tests = t_tests(np.arcsin(np.sqrt(shares)), shares, design, (0.25 / spots.sum(axis=1)).mean())
+    return adjusted(tests.rename(columns={"value": "share", "control_value": "control_share"}))
+
+
+def t_tests(
+    values: pd.DataFrame, shown: pd.DataFrame, design: Design, least_variance: float | Floats
+) -> pd.DataFrame:
+    """Of each condition, in a linear model of each column of replicates × domains `values`.
+
+    Replicates cannot agree better than counting allows, which `least_variance` gives. The table
+    has each condition's mean of `shown`.
+    """
+    from scipy.special import stdtr
+
+    matrix, observed = design.matrix().to_numpy(), values.to_numpy()
+    inverse, freedom = np.linalg.inv(matrix.T @ matrix), matrix.shape[0] - matrix.shape[1]
+    effects = inverse @ matrix.T @ observed
+    variances = np.square(observed - matrix @ effects).sum(axis=0) / freedom
+    variances = np.maximum(variances, least_variance)
+    means, tables = shown.groupby(design.conditions).mean(), []
     for column, name in enumerate(design.others, start=-len(design.others)):
         scores = effects[column] / np.sqrt(variances * inverse[column, column])
-        about = {"domain": spots.columns, "condition": name, "control": design.control}
-        found = {"share": means.loc[name].array, "control_share": means.loc[design.control].array}
+        about = {"domain": values.columns, "condition": name, "control": design.control}
+        found = {"value": means.loc[name].array, "control_value": means.loc[design.control].array}
         p_values = 2 * stdtr(freedom, -np.abs(scores))
         tables.append(pd.DataFrame(about | found | {"score": scores, "p_value": p_values}))
-    return adjusted(pd.concat(tables))
+    return pd.concat(tables)
 
 
 def compare_genes(counts: pd.DataFrame, design: Design) -> pd.DataFrame:
     """DESeq2's Wald test. Takes replicates × genes summed counts."""
-    with needs_extra("conditions", "Testing genes between conditions"):
-        from pydeseq2.dds import DeseqDataSet
-        from pydeseq2.default_inference import DefaultInference
-        from pydeseq2.ds import DeseqStats
+    require_extra("conditions", "Testing genes between conditions")
+    from pydeseq2.dds import DeseqDataSet
+    from pydeseq2.default_inference import DefaultInference
+    from pydeseq2.ds import DeseqStats
+
     matrix, tables = design.matrix(), []
     counts = counts.loc[:, (counts >= FEWEST_COUNTS).sum() >= FEWEST_REPLICATES].round().astype(int)
     if not (counts > 0).all().any():
@@ -123,7 +137,9 @@ def compare_genes(counts: pd.DataFrame, design: Design) -> pd.DataFrame:
 
 def adjusted(tests: pd.DataFrame) -> pd.DataFrame:
     """By Benjamini and Hochberg, over every test in the table."""
+    from scipy.stats import false_discovery_control
+
     tests = tests.reset_index(drop=True).assign(p_adjusted=np.nan)
     if len(done := tests["p_value"].dropna()):
-        tests.loc[done.index, "p_adjusted"] = benjamini_hochberg(done.to_numpy()[None])[0]
+        tests.loc[done.index, "p_adjusted"] = false_discovery_control(done)
     return tests

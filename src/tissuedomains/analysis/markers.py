@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
 
 from tissuedomains.core.arrays import Floats, Ints, Sparse
 from tissuedomains.core.parallel import thread_map
@@ -15,6 +14,8 @@ from tissuedomains.core.parallel import thread_map
 # Few enough to stay in the CPU's cache.
 VALUES_AT_A_TIME = 100_000
 MAX_GROUPS = 256
+# A few detections in a small group give a huge score by chance, unless the feature is common.
+FEWEST_DETECTIONS, COMMON = 5, 0.1
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,13 @@ class RankSums:
             for total in (self.ranks, self.values, self.detections)
         )
         return RankSums(
-            np.append(self.sizes, 0)[groups], ranks, values, detections, self.ties[features]
+            np.pad(self.sizes, (0, 1))[groups], ranks, values, detections, self.ties[features]
         )
 
     def terms(self) -> Floats:
         """What the test adds up over sections. Van Elteren's weight is 1 / (n + 1)."""
-        n, inside = self.sizes.sum(), self.sizes[:, None]
-        variances = inside * (n - inside) / 12 * (n + 1 - self.ties / max(n * (n - 1), 1))
+        n, inside = float(self.sizes.sum()), self.sizes[:, None]
+        variances = inside * (n - inside) / 12 * (n + 1 - self.ties / max(n * (n - 1), 1.0))
         parts = (
             (self.ranks - inside * (n + 1) / 2) / (n + 1),
             np.where(variances > 1e-6, variances, 0) / (n + 1) ** 2,
@@ -104,10 +105,8 @@ def _of_columns(expression: Sparse, labels: Ints, sizes: Floats) -> tuple[Floats
     return ranks, total(keys.astype(np.uint32).view(np.float32)), detections, ties
 
 
-def marker_table(
-    sections: Iterable[RankSums], groups: pd.Index, features: pd.Index
-) -> pd.DataFrame:
-    """A row for each group and feature, the best markers of each group first.
+def marker_statistics(sections: Iterable[RankSums]) -> dict[str, Floats]:
+    """Groups × features arrays. `score` is NaN where a feature is too rare to judge.
 
     Spots are compared only within their section, so that a batch effect makes no marker.
     """
@@ -115,39 +114,43 @@ def marker_table(
         np.add, map(RankSums.terms, sections)
     )
     inside, outside = np.maximum(sizes, 1), np.maximum(sizes.sum(axis=0) - sizes, 1)
+    total, seen = values.sum(axis=0), detections.sum(axis=0)
     scores = excess / np.sqrt(np.where(variances > 0, variances, np.inf))
-    means = [
-        np.expm1(total) + 1e-9
-        for total in (values / inside, (values.sum(axis=0) - values) / outside)
-    ]
-    p_values = 2 * ndtr(-np.abs(scores))
-    columns = {
-        "score": scores,
-        "auc": 0.5 + excess / np.where(pairs > 0, pairs, np.inf),
-        "log2_fold_change": np.log2(means[0] / means[1]),
-        "share_inside": detections / inside,
-        "share_outside": (detections.sum(axis=0) - detections) / outside,
-        "p_value": p_values,
-        "p_adjusted": benjamini_hochberg(p_values),
-    }
-    order = np.argsort(-scores, axis=1, kind="stable")
-    named = {
-        "domain": np.repeat(groups, len(features)),
-        "rank": np.tile(np.arange(1, len(features) + 1), len(groups)),
-        "feature": features[order.ravel()],
-    }
-    sorted_columns = {
-        name: np.take_along_axis(values, order, 1).ravel() for name, values in columns.items()
-    }
-    return pd.DataFrame(named | sorted_columns)
-
-
-def benjamini_hochberg(p_values: Floats) -> Floats:
-    """Along each row. Importing scipy.stats for this would take longer than the whole test."""
-    order = np.argsort(-p_values, axis=1)
-    raised = np.take_along_axis(p_values, order, 1) / np.linspace(
-        1, 1 / order.shape[1], order.shape[1]
+    share_outside = (seen - detections) / outside
+    is_fluke = (scores > 0) & (detections < FEWEST_DETECTIONS) & (share_outside < COMMON)
+    # A side that never detects a feature gets half a detection, so the ratio stays finite.
+    least = total / np.maximum(seen, 1) / 2 / np.maximum(inside, outside) + 1e-30
+    within, without = (
+        np.expm1(np.maximum(mean, least)) for mean in (values / inside, (total - values) / outside)
     )
-    adjusted = np.empty_like(p_values)
-    np.put_along_axis(adjusted, order, np.minimum.accumulate(raised, axis=1), 1)
-    return adjusted
+    return {
+        "score": np.where(is_fluke | (seen < FEWEST_DETECTIONS), np.nan, scores),
+        "auc": 0.5 + excess / np.where(pairs > 0, pairs, np.inf),
+        "log2_fold_change": np.log2(within / without),
+        "share_inside": detections / inside,
+        "share_outside": share_outside,
+    }
+
+
+def best_markers(sums: RankSums, count: int) -> tuple[list[Ints], dict[str, Floats]]:
+    """Each group's leading features that are raised in it, and the `marker_statistics`."""
+    statistics, best = marker_statistics([sums]), []
+    for scores in statistics["score"]:
+        raised = np.flatnonzero(scores > 0)
+        if len(raised) > count:
+            raised = raised[scores[raised] >= np.partition(scores[raised], -count)[-count]]
+        best.append(raised[np.argsort(-scores[raised], kind="stable")[:count]])
+    return best, statistics
+
+
+def marker_table(
+    sections: Iterable[RankSums], groups: pd.Index, features: pd.Index
+) -> pd.DataFrame:
+    """A row for each group and feature that can be judged, the best of each group first."""
+    statistics = marker_statistics(sections)
+    order = np.argsort(-statistics["score"], axis=1, kind="stable")
+    judged = (~np.isnan(statistics["score"])).sum(axis=1, keepdims=True)
+    rows, ranks = np.nonzero(np.arange(len(features)) < judged)
+    columns = order[rows, ranks]
+    named = {"domain": groups[rows], "rank": ranks + 1, "feature": features[columns]}
+    return pd.DataFrame(named | {name: one[rows, columns] for name, one in statistics.items()})

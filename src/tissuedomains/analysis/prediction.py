@@ -9,6 +9,8 @@ from tissuedomains.clustering.kmeans import kmeans
 from tissuedomains.core.arrays import Bools, Floats, Ints, Sparse
 
 N_BLOCKS = 5
+BOARDS = ((6, 6), (4, 4), (3, 3), (2, 2), (2, 1), (1, 2))
+FEWEST_IN_A_HALF = 15
 PENALTIES = np.logspace(-3, 2, 11)
 GENES_AT_A_TIME = 2000
 Fold = tuple[Bools, Bools]
@@ -26,6 +28,24 @@ def spatial_folds(coordinates: Floats, gap: float, rng: np.random.Generator) -> 
     tests = [block > 0.5 for block in starts[inertia.argmin()] if block.max() > 0.5]
     folds = [(KDTree(places[test]).query(places, p=np.inf)[0] >= gap, test) for test in tests]
     return [(train, test) for train, test in folds if train.sum() > 2]
+
+
+def chequered_fold(coordinates: Floats, gap: float) -> Fold | None:
+    """The two colours of a chequerboard, so that each has some of every large region.
+
+    Training spots keep `gap` away from test spots. None if the tissue is too small for that.
+    """
+    for columns, rows in BOARDS:
+        x, y = (
+            np.searchsorted(np.quantile(axis, np.arange(1, count) / count), axis)
+            for axis, count in zip(coordinates.T, (columns, rows), strict=True)
+        )
+        if (test := (x + y) % 2 == 1).sum() < FEWEST_IN_A_HALF:
+            continue
+        train = KDTree(coordinates[test]).query(coordinates, p=np.inf)[0] >= gap
+        if train.sum() >= max(FEWEST_IN_A_HALF, len(train) / 4):
+            return train, test
+    return None
 
 
 def ridge_smoother(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,9 @@ from tissuedomains.analysis.markers import MAX_GROUPS, RankSums, marker_table, r
 from tissuedomains.api.pooling import Pool, pools
 from tissuedomains.api.results import stored_sample_key, stored_samples
 from tissuedomains.cohort.sections import Part, Sections, as_list, parts_of
-from tissuedomains.core.arrays import Floats
+from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.errors import InputError
-from tissuedomains.readers import spots
+from tissuedomains.readers import features, spots
 from tissuedomains.readers.bundled import microns_per_unit
 from tissuedomains.readers.samples import subset
 
@@ -67,51 +66,48 @@ def _tally_each(adata: Sections, key: str) -> dict[str, Tallies]:
     }
 
 
-def shared_features(sections: Sequence[Tallies]) -> dict[str, pd.Index]:
-    """For each assay that every section has."""
+def shared_features(sections: Sequence[Tallies]) -> dict[str, tuple[pd.Index, list[Ints]]]:
+    """For each assay that every section has: the features' names, and their columns in each."""
     shared = {
-        assay: reduce(
-            lambda first, second: first.intersection(second, sort=False),
-            (one[assay].features for one in sections),
-        )
+        assay: features.shared_features([one[assay].features for one in sections])
         for assay in sections[0]
         if all(assay in one for one in sections)
     }
-    return {assay: features for assay, features in shared.items() if len(features)}
+    return {assay: found for assay, found in shared.items() if len(found[0])}
 
 
-def _required(sections: Sequence[Tallies]) -> dict[str, pd.Index]:
+def _required(sections: Sequence[Tallies]) -> dict[str, tuple[pd.Index, list[Ints]]]:
     if shared := shared_features(sections):
         return shared
     raise InputError("This needs counts in every section, of features that they share.")
 
 
 def find_markers(adata: Sections, key: str = "domain") -> pd.DataFrame:
-    """Test every gene and protein in each label of `obs[key]` against the other spots.
+    """Rank every gene and protein in each label of `obs[key]` against the other spots.
 
-    The labels came from these same counts, and neighbouring spots are not independent, so the
-    p-values are far too small. Use them to rank markers, and not to prove a difference.
+    There are no p-values: domains differ by construction in the counts that they came from, and
+    neighbouring spots are not independent. `compare_conditions` tests with real replicates.
 
     Returns
     -------
     A row for each assay, domain and feature, the best first: Wilcoxon's `score`, the effect sizes
-    `auc` and `log2_fold_change`, the share of spots that detect it inside and outside, `p_value`,
-    and `p_adjusted` by Benjamini and Hochberg within the domain.
+    `auc` and `log2_fold_change`, and the share of spots that detect it inside and outside. A
+    feature that too few spots detect has no row.
     """
     return markers_of(list(_tally_each(adata, key).values()))
 
 
 def markers_of(sections: Sequence[Tallies]) -> pd.DataFrame:
     tables = {}
-    for assay, features in _required(sections).items():
+    for assay, (shared, columns) in _required(sections).items():
         own = [one[assay] for one in sections]
         sizes = pd.concat([pd.Series(one.ranks.sizes, one.labels) for one in own])
         names = sizes.groupby(level=0, sort=False).sum().loc[lambda size: size > 0].index
         sums = (
-            one.ranks.reindexed(one.labels.get_indexer(names), one.features.get_indexer(features))
-            for one in own
+            one.ranks.reindexed(one.labels.get_indexer(names), its)
+            for one, its in zip(own, columns, strict=True)
         )
-        tables[assay] = marker_table(sums, names, features)
+        tables[assay] = marker_table(sums, names, shared)
     return pd.concat(tables, names=["assay"]).reset_index("assay").reset_index(drop=True)
 
 
@@ -128,12 +124,10 @@ def pseudobulk(
 
 
 def summed_counts(sections: dict[str, Tallies], key: str) -> pd.DataFrame:
-    assay, features = next(iter(_required(list(sections.values())).items()))
+    assay, (shared, columns) = next(iter(_required(list(sections.values())).items()))
     tables = {
-        name: pd.DataFrame(own.counts.T, own.features, own.labels).loc[
-            features, own.ranks.sizes > 0
-        ]
-        for name, tallies in sections.items()
+        name: pd.DataFrame(own.counts.T[its], shared, own.labels).loc[:, own.ranks.sizes > 0]
+        for (name, tallies), its in zip(sections.items(), columns, strict=True)
         for own in [tallies[assay]]
     }
     return pd.concat(tables, axis=1, names=["sample", key]).rename_axis("feature")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from tissuedomains.analysis import prediction
 from tissuedomains.analysis.factor_links import factor_genes, relative_activity
@@ -11,6 +12,7 @@ from tissuedomains.api.explain import labelled_parts
 from tissuedomains.api.pooling import Pool, required_pools
 from tissuedomains.cohort.sections import Sections, as_list
 from tissuedomains.core import keys
+from tissuedomains.core.arrays import Bools, Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress
@@ -49,7 +51,8 @@ def link_genes(
     uns["region"]["factor_matrix"]
         Regions × factors: (mean inside − mean outside) / (mean inside + mean outside).
     uns["region"]["factor_genes"]
-        Each factor's top genes, with their correlation to the factor and to morphology.
+        Each factor's top genes, with their correlation to the factor and, in other tissue than
+        they were chosen in, to morphology.
     """
     pooled, progress, names = (
         pooled_counts(adata, key),
@@ -81,9 +84,17 @@ def relate_factors(pooled: Pool, key: str) -> None:
             section.obsm[names.embedding][rows],
         )
         section.uns[key]["factor_matrix"] = relative_activity(activities, labels)
+        fold = prediction.chequered_fold(*_places_and_window(section, rows, key))
         section.uns[key]["factor_genes"] = factor_genes(
-            expression, pooled.genes, activities, labels, morphology
+            expression, pooled.genes, activities, labels, morphology, fold
         )
+
+
+def _places_and_window(section: AnnData, rows: Bools, key: str) -> tuple[Floats, float]:
+    """In microns. Spots closer than the window share pixels."""
+    record = section.uns[key]
+    places = spots.coordinates(section)[rows, :2] * record["microns_per_unit"]
+    return places, record["settings"]["window"]
 
 
 def predict_genes(adata: Sections, *, key: str = "region", seed: int = 0) -> pd.DataFrame:
@@ -105,9 +116,8 @@ def predict_genes(adata: Sections, *, key: str = "region", seed: int = 0) -> pd.
     )
     expression, is_single = pooled.expression, len(pooled.sections) == 1
     if is_single:
-        section, record = pooled.sections[0], pooled.sections[0].uns[key]
-        places = spots.coordinates(section)[pooled.rows[0], :2] * record["microns_per_unit"]
-        folds = prediction.spatial_folds(places, record["settings"]["window"], rng)
+        places, window = _places_and_window(pooled.sections[0], pooled.rows[0], key)
+        folds = prediction.spatial_folds(places, window, rng)
     else:
         folds = prediction.section_folds(pooled.owners)
     if len(folds) < 2:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -14,11 +14,12 @@ from tissuedomains.core.arrays import Bools, Floats, Ints, Sparse
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.progress import Progress
-from tissuedomains.embedding.scaling import log_per_ten_thousand, with_data
+from tissuedomains.embedding.scaling import scale_rows
 from tissuedomains.modalities.assays import measurements_in
 from tissuedomains.modalities.counts import stored
 from tissuedomains.modalities.modality import Measurement
 from tissuedomains.modalities.protein import SMALLEST_PANEL_TO_CENTRE
+from tissuedomains.readers.features import shared_features
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,18 @@ class Pool:
         return np.repeat(np.arange(len(self.rows)), [rows.sum() for rows in self.rows])
 
     @cached_property
-    def expression(self) -> Sparse:
-        """`log1p` of counts per 10,000. A tiny panel's total is signal, so it stays in."""
+    def scales(self) -> Floats:
+        """What brings each spot to 10,000 counts. A tiny panel's total is signal, so it stays."""
         if len(self.genes) < SMALLEST_PANEL_TO_CENTRE:
-            return with_data(self.counts, np.log1p(self.counts.data))
-        return log_per_ten_thousand(self.counts)
+            return np.ones(len(self.labels), np.float32)
+        return 1e4 / np.maximum(self.counts.sum(axis=1), 1e-30)
+
+    @cached_property
+    def expression(self) -> Sparse:
+        """`log1p` of the scaled counts."""
+        logged = scale_rows(self.counts, self.scales)
+        np.log1p(logged.data, out=logged.data)
+        return logged
 
     def centred(self, name: str) -> Floats:
         """A matrix of `obsm`, less each section's mean."""
@@ -78,20 +86,18 @@ def molecules(adata: AnnData, key: str) -> dict[str, Measurement]:
 
 
 def _pool(assay: str, sections: list[AnnData], measured: Sequence[Measurement], key: str) -> Pool:
-    genes = reduce(
-        lambda a, b: a.intersection(b, sort=False), (one.names.unique() for one in measured)
+    firsts = [np.flatnonzero(~one.names.duplicated()) for one in measured]
+    genes, columns = shared_features(
+        [one.names[first] for one, first in zip(measured, firsts, strict=True)]
     )
     rows, parts, labels = [], [], []
-    for section, one in zip(sections, measured, strict=True):
+    for section, one, first, own in zip(sections, measured, firsts, columns, strict=True):
         rows.append(one.present & section.obs[key].notna().to_numpy())
-        values, first = one.values, np.flatnonzero(~one.names.duplicated())
+        values = one.values
         if rows[-1].sum() < values.shape[0]:
             values = values[one.value_rows(np.flatnonzero(rows[-1]))]
-        parts.append(
-            values
-            if one.names.equals(genes)
-            else values[:, first[one.names[first].get_indexer(genes)]]
-        )
+        is_whole = np.array_equal(first[own], np.arange(values.shape[1]))
+        parts.append(values if is_whole else values[:, first[own]])
         labels.append(section.obs[key][rows[-1]].astype("category").cat.rename_categories(str))
     joined = pd.Series(pd.api.types.union_categoricals(labels))
     counts = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")

@@ -18,6 +18,10 @@ from tissuedomains.readers.tables import as_numbers
 
 Facts = Mapping[str, str | None]
 EACH_SAMPLE, USUAL_BATCH, USUAL_CONDITION, USUAL_DONOR = "sample", "batch", "condition", "donor"
+DONOR_WORDS = (USUAL_DONOR, "patient", "subject", "participant", "individual")
+ANIMAL_WORDS = ("mouse", "animal", "rat", "embryo")
+ID_ENDINGS = ("", "_id", "id", "-id", "_no", "_no_", "_nr", "_number", "_#", "_name", "_code")
+DONOR_COLUMNS = [word + ending for word in DONOR_WORDS + ANIMAL_WORDS for ending in ID_ENDINGS]
 # A section has a domain if the domain holds this share of it.
 PRESENT = 0.005
 
@@ -33,17 +37,24 @@ def columns_in_use(settings: Settings) -> dict[str, str]:
 
 
 def design_columns(settings: Settings) -> list[str]:
-    return list(dict.fromkeys([*columns_in_use(settings).values(), *settings.covariates]))
+    """Every column that may play a part."""
+    donors = [] if settings.donor else DONOR_COLUMNS
+    return list(dict.fromkeys([*columns_in_use(settings).values(), *donors, *settings.covariates]))
 
 
 def design_table(names: Sequence[str], facts: Sequence[Facts], settings: Settings) -> pd.DataFrame:
     """Samples × the columns that all of them fill. A column that the user named must be one."""
     named = [settings.batch, settings.condition, settings.donor, *settings.covariates]
-    table = pd.DataFrame(list(facts), pd.Index(names, name="sample"), design_columns(settings))
-    for column in table.columns:
-        gaps = table.index[table[column].isna()]
+    known = {name for one in facts for name in one}
+    columns = [name for name in design_columns(settings) if name in known or name in named]
+    table = pd.DataFrame(list(facts), pd.Index(names, name="sample"), columns)
+    if settings.donor in (EACH_SAMPLE, NO_COLUMN):
+        table = table.drop(columns=settings.donor)
+    is_missing, is_tested = table.isna(), columns_in_use(settings)["condition"] in table
+    for column in table.columns[is_missing.any()]:
+        gaps = table.index[is_missing[column]]
         # A half-filled donor column would silently turn sections into replicates.
-        if len(gaps) and (column in named or (len(gaps) < len(table) and column != USUAL_BATCH)):
+        if column in named or (is_tested and len(gaps) < len(table) and column != USUAL_BATCH):
             raise InputError(
                 f"{examples(gaps)} should have one value in the column {column!r}, in the sample "
                 "sheet or in obs. Fill it in for every sample."
@@ -52,6 +63,24 @@ def design_table(names: Sequence[str], facts: Sequence[Facts], settings: Setting
     return table.dropna(axis=1).apply(
         lambda own: own.groupby(own.str.casefold()).transform("first")
     )
+
+
+def _donor_columns(table: pd.DataFrame, settings: Settings) -> list[str]:
+    """The columns that may name the donors. One called donor, or named as such, settles it."""
+    if (stated := columns_in_use(settings)["donor"]) in table or settings.donor:
+        return [stated] * (stated in table)
+    return [name for name in table if name in DONOR_COLUMNS and name != settings.condition]
+
+
+def donors_of(table: pd.DataFrame, settings: Settings) -> pd.Series:
+    """Each sample's donor, which is the sample itself if no column says."""
+    found = _donor_columns(table, settings)
+    if len({tuple(pd.factorize(table[name])[0]) for name in found}) > 1:
+        raise InputError(
+            f"The columns {examples(found)} group the samples differently. Name the one that "
+            "holds the replicates with --donor."
+        )
+    return table[found[0]] if found else table.index.to_series()
 
 
 def check_design(
@@ -64,6 +93,11 @@ def check_design(
             raise InputError("--control and --covariates need a condition. Give --condition.")
         return table
     replicate_design(table, settings)
+    if (donor := donors_of(table, settings).name) not in (EACH_SAMPLE, roles["donor"]):
+        progress.note(
+            f"The column {donor!r} names the replicates. Give --donor to use another, or --donor "
+            "sample if every sample is its own."
+        )
     if roles["batch"] in table:
         pairs = table[[roles["batch"], roles["condition"]]].drop_duplicates()
         if pairs.iloc[:, 0].is_unique and pairs.iloc[:, 1].nunique() > 1:
@@ -98,8 +132,9 @@ def note_absent_domains(
     """Say which domains occur in only one donor, or without donors in only one sample."""
     if len(names) == 1:
         return
-    table, donor = design_table(names, facts, settings), columns_in_use(settings)["donor"]
-    owners = table[donor] if donor in table and table[donor].nunique() > 1 else table.index
+    table = design_table(names, facts, settings)
+    donors = (table[name] for name in _donor_columns(table, settings))
+    owners = next((one for one in donors if one.nunique() > 1), table.index)
     shares = [np.bincount(one.labels, minlength=one.count) / len(one.labels) for one in found]
     has = pd.DataFrame(shares).ge(PRESENT).groupby(owners.to_numpy()).any()
     for code in has.columns[has.sum() == 1]:
@@ -110,7 +145,7 @@ def replicate_design(table: pd.DataFrame, settings: Settings) -> tuple[pd.Series
     """Each sample's replicate, and the design. `table` comes from `design_table`."""
     roles = columns_in_use(settings)
     conditions = table[roles["condition"]]
-    donors = table.get(roles["donor"], table.index.to_series())
+    donors = donors_of(table, settings)
     replicates = pd.Series(
         pd.factorize(pd.MultiIndex.from_arrays([donors, conditions]))[0], table.index
     )

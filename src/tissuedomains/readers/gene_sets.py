@@ -9,6 +9,7 @@ import pandas as pd
 
 from tissuedomains.core.errors import InputError, examples, reading
 from tissuedomains.core.progress import Progress
+from tissuedomains.readers.features import find_features
 from tissuedomains.readers.tables import find_column, open_file, plain, read_table, suffix
 
 type GeneSets = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]
@@ -73,18 +74,18 @@ def membership(
 ) -> pd.DataFrame:
     """Features × sets: whether the set lists the feature. Sets with none are left out."""
     listed = pd.Series(dict(sets), dtype=object).explode()
-    own = features.str.upper()
-    wanted = listed.str.upper()
-    table = pd.DataFrame({name: own.isin(wanted[[name]]) for name in sets}, features)
-    if not table.any(axis=None):
+    rows, columns = find_features(listed, features), pd.Index(list(sets))
+    if not (is_found := rows >= 0).any():
         raise InputError(
             f"None of the listed genes, such as {examples(listed)}, was measured. The counts have "
             f"{examples(features)}. Use the same kind of name."
         )
-    if len(missing := listed[~np.asarray(wanted.isin(own))].unique()):
+    members = np.zeros((len(features), len(columns)), bool)
+    members[rows[is_found], columns.get_indexer(listed.index[is_found])] = True
+    if len(missing := listed[~is_found].unique()):
         progress.note(
-            f"{len(missing):,} of the listed genes were not measured: {examples(missing, 8)}."
+            f"Not measured: {len(missing):,} of the listed genes ({examples(missing, 8)})."
         )
-    if len(empty := table.columns[~table.any()]):
-        progress.note(f"No gene of {examples(empty, 8)} was measured, so it was left out.")
-    return table.drop(columns=empty)
+    if len(empty := columns[~members.any(axis=0)]):
+        progress.note(f"Left out, with no measured gene: {examples(empty, 8)}.")
+    return pd.DataFrame(members, features, columns).drop(columns=empty)
