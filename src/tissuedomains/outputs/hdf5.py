@@ -1,13 +1,14 @@
-"""Writing AnnData so that a full disk is an ordinary error."""
+"""Writing AnnData that older readers open, and so that a full disk is an ordinary error."""
 
 import io
 import warnings
 from pathlib import Path
 from typing import Any
 
-import anndata
 import h5py
+import pandas as pd
 from anndata import AnnData
+from anndata.experimental import write_dispatched
 
 
 class _Patient(io.FileIO):
@@ -32,19 +33,23 @@ class _Patient(io.FileIO):
             return 0
 
 
+def _write_plainly(
+    write: Any, store: Any, key: str, element: Any, *, iospec: Any, dataset_kwargs: Any
+) -> None:
+    """R, and anndata before 0.12, know neither nullable strings nor a stored None."""
+    if iospec.encoding_type == "nullable-string-array":
+        plain = pd.Categorical(element) if element.isna().any() else element.to_numpy(object)
+        write_dispatched(store, key, plain, _write_plainly, dataset_kwargs=dataset_kwargs)
+    elif element is not None:
+        write(store, key, element, dataset_kwargs=dataset_kwargs)
+
+
 def write_h5ad(adata: AnnData, path: Path) -> None:
     with _Patient(path, "w+") as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            with (
-                anndata.settings.override(allow_write_nullable_strings=True),
-                h5py.File(stream, "w") as file,
-            ):
-                anndata.io.write_elem(file, "/", adata)
-                # Releases of anndata before 0.12 cannot read a stored None.
-                for name in ("X", "raw"):
-                    if getattr(adata, name) is None and name in file:
-                        del file[name]
+            with h5py.File(stream, "w") as file:
+                write_dispatched(file, "/", adata, _write_plainly)
         finally:
             if stream.error:
                 raise stream.error
