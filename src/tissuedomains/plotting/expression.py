@@ -1,134 +1,272 @@
 """Genes and proteins, on the tissue and by domain."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise, starmap
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 
 from tissuedomains.api.explain import find_markers, top_markers
-from tissuedomains.api.pooling import required_pools
+from tissuedomains.api.pooling import Pool, required_pools
+from tissuedomains.cohort.sections import Sections, as_list
+from tissuedomains.core.arrays import Bools, Floats, Ints
 from tissuedomains.core.errors import InputError
-from tissuedomains.plotting.canvas import (
-    Destination,
-    finish,
-    heat_map,
-    new_figure,
-    panels,
-    set_title,
-)
-from tissuedomains.plotting.colours import palette
-from tissuedomains.plotting.maps import paint, titled
+from tissuedomains.plotting.charts import heat_map
+from tissuedomains.plotting.colours import Palette, colours_of
+from tissuedomains.plotting.legends import ColourBar
+from tissuedomains.plotting.maps import panel_title
+from tissuedomains.plotting.page import TWO_COLUMNS, Page, Targets, drawing, wrapped
+from tissuedomains.plotting.panels import MapPage, Panel, tissue_maps
+from tissuedomains.plotting.views import is_simulated, views_of
+from tissuedomains.readers.features import find_features
 
-Genes = str | Sequence[str] | None
-MOST_GENES = 12
+type Genes = str | Sequence[str] | None
+MOST_GENES, MOST_IN_A_HEAT_MAP = 12, 45
 MOST_SPOTS_IN_A_VIOLIN = 2000
+UNIT = "Log-normalised expression"
 
 
-def expression_of(adata: AnnData, genes: Genes, key: str, per_domain: int = 1) -> pd.DataFrame:
-    """Spots × genes, logged. By default each domain's top markers."""
-    if genes is None:
-        genes = top_markers(find_markers(adata, key), per_domain)["feature"].unique()[
-            : MOST_GENES * per_domain
-        ]
-    pools, columns = required_pools(adata, key), {}
-    for gene in [genes] if isinstance(genes, str) else genes:
-        exact = [(pool, pool.genes == gene) for pool in pools if gene in pool.genes]
-        found = exact or [(pool, pool.genes.str.upper() == gene.upper()) for pool in pools]
-        pool, matches = max(found, key=lambda pair: pair[1].any())
-        if not matches.any():
-            raise InputError(f"There is no gene or protein {gene!r} here. Check adata.var_names.")
-        columns[gene] = np.full(adata.n_obs, np.nan)
-        columns[gene][pool.rows[0]] = pool.expression[:, [matches.argmax()]].toarray().ravel()
-    if not columns:
+@dataclass(frozen=True)
+class Gene:
+    """One gene in one AnnData, as sparse as it is stored."""
+
+    measured: Bools
+    rows: Ints
+    values: Floats
+
+    def dense(self) -> Floats:
+        values = np.where(self.measured, np.float32(0), np.float32(np.nan))
+        values[self.rows] = self.values
+        return values
+
+
+type Expression = Sequence[Mapping[str, Gene]]
+"""The same genes, for each AnnData."""
+
+
+def genes_in(pools: Sequence[Pool], names: Sequence[str]) -> dict[str, Gene]:
+    """From the pools of one AnnData."""
+    offered = [gene for pool in pools for gene in pool.genes.tolist()]
+    places = find_features(names, pd.Index(offered))
+    if (places < 0).any():
+        missing = names[places.argmin()]
+        raise InputError(f"There is no gene or protein {missing!r} here. Check adata.var_names.")
+    found = {}
+    for pool in pools:
+        own = np.flatnonzero((places >= 0) & (places < len(pool.genes)))
+        columns, rows = pool.counts[:, places[own]].tocsc(), np.flatnonzero(pool.rows[0])
+        logged = np.log1p(columns.data * pool.scales[columns.indices], dtype=np.float32)
+        for number, span in zip(own, starmap(slice, pairwise(columns.indptr)), strict=True):
+            found[names[number]] = Gene(pool.rows[0], rows[columns.indices[span]], logged[span])
+        places -= len(pool.genes)
+    return {name: found[name] for name in names}
+
+
+def best_markers(markers: pd.DataFrame, each: int, most: int) -> list[str]:
+    """Up to `each` of every domain. Where those are too many, every domain gives fewer."""
+    each = min(each, max(most // max(markers["domain"].nunique(), 1), 1))
+    return top_markers(markers, each)["feature"].unique()[:most].tolist()
+
+
+def expression_of(
+    adata: Sections, names: Genes, key: str, each: int = 1, most: int = MOST_GENES
+) -> Expression:
+    """By default, of each domain's top markers."""
+    if names is None:
+        names = best_markers(find_markers(adata, key), each, most)
+    if not len(names := [names] if isinstance(names, str) else list(names)):
         raise InputError("There are no genes to show. Name some.")
-    return pd.DataFrame(columns, adata.obs_names)
+    return [genes_in(required_pools(one, key), names) for one in as_list(adata)]
 
 
 def genes(
-    adata: AnnData, names: Genes = None, key: str = "domain", *, save: Destination = None
+    adata: Sections,
+    names: Genes = None,
+    key: str = "domain",
+    *,
+    cmap: str | Colormap = "viridis",
+    ax: Targets = None,
+    **page: Unpack[MapPage],
 ) -> Figure:
-    """Genes or proteins on the tissue."""
-    table = expression_of(adata, names, key)
-    figure, axes = panels(table.shape[1], save)
-    for ax, (name, values) in zip(axes, table.items(), strict=True):
-        marks = paint(ax, adata, str(name), key=key, array=values.to_numpy(), cmap="viridis")
-        figure.colorbar(marks, ax=ax, shrink=0.5)
-    return finish(figure, save)
+    """Genes or proteins on the tissue, by default top markers. Several sections get a row each."""
+    return gene_maps(adata, expression_of(adata, names, key), key, cmap=cmap, ax=ax, **page)
+
+
+def gene_maps(
+    adata: Sections,
+    expression: Expression,
+    key: str,
+    *,
+    cmap: str | Colormap = "viridis",
+    ax: Targets = None,
+    **page: Unpack[MapPage],
+) -> Figure:
+    """Each gene has its own scale, the same in every section, whose top is in its title."""
+    views = views_of(adata, key)
+    tops = {
+        name: max(float(one[name].values.max(initial=1e-9)) for one in expression)
+        for name in expression[0]
+    }
+    is_one = len(tops) == 1
+    bar = (
+        ColourBar(UNIT, 0, *tops.values(), cmap)
+        if is_one
+        else ColourBar(UNIT, 0, 1, cmap, ("0", "max"))
+    )
+    panels = [
+        Panel(
+            view,
+            panel_title(views, view, name if is_one else f"{name} (max {tops[name]:.1f})"),
+            bar.of(gene.dense()[view.rows] * (bar.high / tops[name])),
+        )
+        for view in views
+        for name, gene in expression[view.owner].items()
+    ]
+    columns = None if is_one or len(views) == 1 else len(tops)
+    return tissue_maps(panels, bar, ax, is_simulated(adata), columns=columns, **page)
+
+
+def marker_heatmap(
+    adata: Sections,
+    names: Genes = None,
+    key: str = "domain",
+    *,
+    cmap: str | Colormap = "RdBu_r",
+    ax: Targets = None,
+    **page: Unpack[Page],
+) -> Figure:
+    """Top markers' standardised means in each domain, beside a dendrogram of the domains."""
+    expression = expression_of(adata, names, key, 5, MOST_IN_A_HEAT_MAP)
+    return gene_heat_map(adata, expression, key, cmap=cmap, ax=ax, **page)
+
+
+def gene_heat_map(
+    adata: Sections,
+    expression: Expression,
+    key: str,
+    *,
+    cmap: str | Colormap = "RdBu_r",
+    ax: Targets = None,
+    **page: Unpack[Page],
+) -> Figure:
+    with drawing(ax, is_simulated(adata), **page) as sheet:
+        bar = ColourBar("Mean expression (z-score)", -2, 2, cmap)
+        table = standardised_means(adata, expression, key)
+        heat_map(sheet, table, bar, numbered=False, tree=True, labels=("", key))
+    return sheet.figure
+
+
+def _codes(adata: Sections, key: str) -> tuple[pd.Index, list[Ints]]:
+    """All the labels, and each AnnData's codes among them."""
+    names = pd.Index(list(colours_of(adata, key)))
+    labels = [one.obs[key].astype("category").cat for one in as_list(adata)]
+    return names, [
+        np.append(names.get_indexer(own.categories.astype(str)), -1)[own.codes] for own in labels
+    ]
+
+
+def standardised_means(adata: Sections, expression: Expression, key: str) -> pd.DataFrame:
+    """Labels × genes: how far a label's mean lies from that of all spots, in their SD."""
+    names, codes = _codes(adata, key)
+    sizes, sums, squares = np.zeros((3, len(names), len(expression[0])))
+    for own, found in zip(codes, expression, strict=True):
+        for column, gene in enumerate(found.values()):
+            sizes[:, column] += np.bincount(own[gene.measured], minlength=len(names))
+            sums[:, column] += np.bincount(own[gene.rows], gene.values, len(names))
+            squares[:, column] += np.bincount(own[gene.rows], gene.values**2, len(names))
+    count = np.maximum(sizes.sum(axis=0), 2)
+    mean = sums.sum(axis=0) / count
+    spread = np.sqrt(np.maximum(squares.sum(axis=0) - count * mean**2, 1e-6) / (count - 1))
+    means = sums / np.where(sizes, sizes, np.nan)
+    return pd.DataFrame((means - mean) / spread, names, list(expression[0])).dropna(how="all")
 
 
 def violins(
-    adata: AnnData, names: Genes = None, key: str = "domain", *, save: Destination = None
+    adata: Sections,
+    names: Genes = None,
+    key: str = "domain",
+    *,
+    palette: Palette = None,
+    ax: Targets = None,
+    **page: Unpack[Page],
 ) -> Figure:
     """Stacked violins: a row for each gene, and a violin for each domain."""
-    return _stacked(adata, names, key, save, as_violins=True)
+    expression = expression_of(adata, names, key)
+    return distributions(adata, expression, key, as_violins=True, palette=palette, ax=ax, **page)
 
 
 def boxes(
-    adata: AnnData, names: Genes = None, key: str = "domain", *, save: Destination = None
+    adata: Sections,
+    names: Genes = None,
+    key: str = "domain",
+    *,
+    palette: Palette = None,
+    ax: Targets = None,
+    **page: Unpack[Page],
 ) -> Figure:
     """The same as box plots."""
-    return _stacked(adata, names, key, save, as_violins=False)
+    expression = expression_of(adata, names, key)
+    return distributions(adata, expression, key, as_violins=False, palette=palette, ax=ax, **page)
 
 
-def _stacked(
-    adata: AnnData, names: Genes, key: str, save: Destination, *, as_violins: bool
+def distributions(
+    adata: Sections,
+    expression: Expression,
+    key: str,
+    *,
+    as_violins: bool,
+    palette: Palette = None,
+    ax: Targets = None,
+    **page: Unpack[Page],
 ) -> Figure:
-    table, labels = expression_of(adata, names, key), adata.obs[key].astype("category")
-    domains = labels.cat.categories
-    figure = new_figure((2.5 + 0.7 * len(domains), 1.2 + 0.8 * table.shape[1]), save)
-    axes = figure.subplots(table.shape[1], sharex=True, squeeze=False)[:, 0]
-    for ax, (name, values) in zip(axes, table.items(), strict=True):
-        for place, (domain, colour) in enumerate(zip(domains, palette(len(domains)), strict=True)):
-            own = np.sort(values[(labels == domain).to_numpy()].dropna())
-            if len(own):
-                _draw(ax, own[:: len(own) // MOST_SPOTS_IN_A_VIOLIN + 1], place, colour, as_violins)
-        ax.set_ylabel(str(name), rotation=0, ha="right", va="center", parse_math=False)
-        ax.spines[["top", "right"]].set_visible(False)
-    axes[-1].set_xticks(
-        range(len(domains)), domains.astype(str), parse_math=False, rotation=45, ha="right"
-    )
-    set_title(axes[0], titled(adata, "log1p of counts per 10,000"))
-    return finish(figure, save)
+    colours, names = colours_of(adata, key, palette), list(expression[0])
+    codes, labels = np.concatenate(_codes(adata, key)[1]), wrapped(colours)
+    with drawing(ax, is_simulated(adata), **page) as sheet:
+        width = min(sheet.text_width(wrapped(names)) + 22 + 8 * len(colours), TWO_COLUMNS)
+        turned = (longest := sheet.text_width(labels)) > 6
+        axes = sheet.grid(width, 14 + longest * turned + 12 * len(names), len(names))
+        for own, name, title in zip(axes, names, wrapped(names), strict=True):
+            values = np.concatenate([one[name].dense() for one in expression])
+            for place, colour in enumerate(colours.values()):
+                if len(inside := np.sort(values[(codes == place) & np.isfinite(values)])):
+                    _shape(
+                        own,
+                        inside[:: len(inside) // MOST_SPOTS_IN_A_VIOLIN + 1],
+                        place,
+                        colour,
+                        as_violins,
+                    )
+            own.set_ylabel(title, rotation=0, ha="right", va="center")
+            own.set(xlim=(-0.6, len(colours) - 0.4), xticks=[])
+            own.set_ylim(0, max(own.get_ylim()[1], 1))
+            own.locator_params(axis="y", nbins=2)
+        axes[-1].set_xticks(range(len(labels)), labels, rotation=90 * turned)
+        axes[-1].set_xlabel(key)
+        axes[0].set_title(UNIT)
+        sheet.figure.align_ylabels(axes)
+    return sheet.figure
 
 
-def _draw(ax: Any, values: np.ndarray, place: int, colour: str, as_violin: bool) -> None:
+def _shape(ax: Axes, values: Floats, place: int, colour: str, as_violin: bool) -> None:
     if as_violin and np.ptp(values) > 1e-6:
-        (body,) = ax.violinplot(values, [place], widths=0.85, showextrema=False)["bodies"]
-        body.set(facecolor=colour, alpha=1)
+        parts: Any = ax.violinplot(values, [place], widths=0.85, showextrema=False)
+        parts["bodies"][0].set(facecolor=colour, alpha=1)
     else:
-        style = {"boxprops": {"facecolor": colour}, "medianprops": {"color": "black"}}
+        line = {"color": "black", "linewidth": 0.5}
         ax.boxplot(
             values,
             positions=[place],
             widths=0.7,
             patch_artist=True,
             showfliers=False,
+            showcaps=False,
             manage_ticks=False,
-            **style,
+            boxprops={"facecolor": colour, "linewidth": 0.5},
+            medianprops=line,
+            whiskerprops=line,
         )
-
-
-def marker_heatmap(
-    adata: AnnData, names: Genes = None, key: str = "domain", *, save: Destination = None
-) -> Figure:
-    """Top markers' standardised means in each domain, beside a dendrogram of the domains."""
-    from scipy.cluster.hierarchy import dendrogram, linkage
-
-    table = expression_of(adata, names, key, per_domain=5)
-    means = table.groupby(adata.obs[key], observed=True).mean().dropna(how="all")
-    scaled = ((means - table.mean()) / table.std().clip(lower=1e-9)).fillna(0)
-    figure = new_figure((4 + 0.24 * scaled.shape[1], 2.2 + 0.35 * len(scaled)), save)
-    tree, ax = figure.subplots(1, 2, width_ratios=[1, 4 + scaled.shape[1] / 6])
-    tree.set_axis_off()
-    if len(scaled) > 1:
-        links = linkage(scaled, "average", optimal_ordering=True)
-        drawn = dendrogram(
-            links, orientation="left", ax=tree, no_labels=True, link_color_func=lambda _: "black"
-        )
-        scaled = scaled.iloc[drawn["leaves"][::-1]]
-    heat_map(ax, scaled, titled(adata, "Mean expression, in SD"), cmap="RdBu_r", vmin=-2, vmax=2)
-    ax.tick_params(axis="x", labelrotation=90)
-    return finish(figure, save)

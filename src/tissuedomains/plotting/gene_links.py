@@ -1,93 +1,107 @@
 """Figures of the link between regions and genes."""
 
-from typing import Any
+from typing import Any, Unpack
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tissuedomains.cohort.sections import Sections, as_list
+from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
-from tissuedomains.plotting.canvas import (
-    Destination,
-    finish,
-    heat_map,
-    new_figure,
-    one_panel,
+from tissuedomains.plotting.charts import heat_map
+from tissuedomains.plotting.expression import UNIT, expression_of
+from tissuedomains.plotting.legends import ColourBar
+from tissuedomains.plotting.maps import limits
+from tissuedomains.plotting.page import (
+    ONE_COLUMN,
+    TWO_COLUMNS,
+    Page,
+    Sheet,
+    Targets,
+    drawing,
+    rows_for,
     set_title,
+    wrapped,
 )
-from tissuedomains.plotting.expression import expression_of
-from tissuedomains.plotting.maps import paint
-from tissuedomains.plotting.regions import region_record
+from tissuedomains.plotting.panels import Panel, draw_maps
+from tissuedomains.plotting.regions import BARS, region_record
+from tissuedomains.plotting.views import View, is_simulated, views_of
 
-MOST_REGIONS_SHOWN = 8
+MOST_REGIONS_SHOWN, MAPS_IN_A_ROW = 8, 4
 
 
-def _linked(adata: AnnData, key: str) -> tuple[Any, pd.Series]:
-    """The record, and for each region the factor that stands out most in it."""
-    record = region_record(adata, key)
+def _linked(adata: Sections, key: str) -> tuple[AnnData, View, Any, pd.Series]:
+    """The section, its record, and for each region the factor that stands out most in it."""
+    record, views = region_record(section := as_list(adata)[0], key), views_of(adata, key)
     if "factor_matrix" not in record:
         raise InputError("There are no gene factors here. Run td.link_genes first.")
-    return record, record["factor_matrix"].idxmax(axis=1)[:MOST_REGIONS_SHOWN]
+    if len(views) > 1:
+        raise InputError("Each section has its own regions × factors matrix. Draw one at a time.")
+    return section, views[0], record, record["factor_matrix"].idxmax(axis=1)[:MOST_REGIONS_SHOWN]
 
 
-def factors(adata: AnnData, key: str = "region", *, save: Destination = None) -> Figure:
+def _map(sheet: Sheet, ax: Axes, view: View, title: str, values: Floats, unit: str) -> None:
+    bar = ColourBar(unit, *limits([own := np.asarray(values, float)[view.rows]]))
+    draw_maps(sheet.part(ax), [Panel(view, title, bar.of(own))], bar)
+
+
+def factors(adata: Sections, key: str = "region", **page: Unpack[Page]) -> Figure:
     """The regions × factors matrix, and the map of each region's leading factor."""
-    record, leading = _linked(adata, key)
-    figure = new_figure((max(3 * len(leading), 11), 7), save)
-    grid = figure.add_gridspec(2, len(leading))
-    ax = figure.add_subplot(grid[0, :])
-    heat_map(ax, record["factor_matrix"], "Relative mean activity", vmin=-1, vmax=1, cmap="RdBu_r")
-    ax.set(xlabel="factor", ylabel="region")
-    for number, (region, factor) in enumerate(leading.items()):
-        activity = adata.obsm[ResultKeys(key).factors][:, int(factor) - 1]
-        paint(
-            figure.add_subplot(grid[1, number]),
-            adata,
-            f"factor {factor} (region {region})",
-            key=key,
-            array=activity,
-        )
-    return finish(figure, save)
+    section, view, record, leading = _linked(adata, key)
+    matrix, rows = record["factor_matrix"], rows_for(len(leading), MAPS_IN_A_ROW)
+    with drawing(None, is_simulated(adata), **page) as sheet:
+        heights = [max(14 + 4 * len(matrix), 42), 40 * rows]
+        sheet.open(TWO_COLUMNS, sum(heights), layout="constrained")
+        top, bottom = sheet.figure.subfigures(2, height_ratios=heights)
+        bar = ColourBar("Relative mean activity", -1, 1, "RdBu_r")
+        heat_map(sheet.part(top.subplots()), matrix, bar, labels=("factor", "region"))
+        cells = bottom.add_gridspec(rows, min(len(leading), MAPS_IN_A_ROW))
+        for number, (region, factor) in enumerate(leading.items()):
+            activity = section.obsm[ResultKeys(key).factors][:, int(factor) - 1]
+            title = f"factor {factor} (region {region})"
+            _map(sheet, bottom.add_subplot(cells[number]), view, title, activity, "Activity")
+    return sheet.figure
 
 
-def factor_genes(adata: AnnData, key: str = "region", *, save: Destination = None) -> Figure:
+def factor_genes(adata: Sections, key: str = "region", **page: Unpack[Page]) -> Figure:
     """For each region's leading factor: its genes' correlation with morphology, and two maps."""
-    record, leading = _linked(adata, key)
-    shown = leading.unique()
-    figure = new_figure((11, 3.2 * len(shown)), save)
-    for factor, (bars, gene_map, feature_map) in zip(
-        shown, figure.subplots(len(shown), 3, squeeze=False), strict=True
-    ):
-        genes = record["factor_genes"][record["factor_genes"]["factor"] == factor]
-        bars.barh(range(len(genes)), genes["r_morphology"], color="#0072b2")
-        bars.set_yticks(range(len(genes)), genes["gene"], parse_math=False)
-        bars.set(xlim=(-1, 1), ylim=(len(genes) - 0.5, -0.5), xlabel="Pearson r with the feature")
-        set_title(bars, f"factor {factor}")
-        top = genes.iloc[0]
-        paint(
-            gene_map,
-            adata,
-            top["gene"],
-            key=key,
-            array=expression_of(adata, top["gene"], key).iloc[:, 0].to_numpy(),
-        )
-        feature = top["sign"] * adata.obsm[ResultKeys(key).embedding][:, top["feature"] - 1]
-        paint(
-            feature_map,
-            adata,
-            f"morphology feature {top['feature']} (region {top['region']})",
-            key=key,
-            array=feature,
-        )
-    return finish(figure, save)
+    section, view, record, leading = _linked(adata, key)
+    table = record["factor_genes"]
+    shown = [genes for factor in leading.unique() if len(genes := table[table["factor"] == factor])]
+    (expression,) = expression_of(section, [genes["gene"].iloc[0] for genes in shown], key)
+    with drawing(None, is_simulated(adata), **page) as sheet:
+        axes = sheet.grid(TWO_COLUMNS, 46 * len(shown), len(shown), 3)
+        for genes, bars, gene_map, feature_map in zip(
+            shown, axes[::3], axes[1::3], axes[2::3], strict=True
+        ):
+            top = genes.iloc[0]
+            bars.barh(range(len(genes)), genes["r_morphology"], color=BARS)
+            bars.set_yticks(range(len(genes)), wrapped(genes["gene"]))
+            bars.set(
+                xlim=(-1, 1), ylim=(len(genes) - 0.5, -0.5), xlabel="Pearson r with the feature"
+            )
+            set_title(bars, f"factor {top['factor']}")
+            _map(sheet, gene_map, view, top["gene"], expression[top["gene"]].dense(), UNIT)
+            feature = top["sign"] * section.obsm[ResultKeys(key).embedding][:, top["feature"] - 1]
+            title = f"feature {top['feature']} (region {top['region']})"
+            _map(sheet, feature_map, view, title, feature, "Morphology feature")
+    return sheet.figure
 
 
-def gene_prediction(table: pd.DataFrame, *, n_genes: int = 500, save: Destination = None) -> Figure:
+def gene_prediction(
+    table: pd.DataFrame, *, n_genes: int = 500, ax: Targets = None, **page: Unpack[Page]
+) -> Figure:
     """Morphology against the colour baseline, for the most variable genes of `td.predict_genes`."""
-    figure, ax = one_panel(None, save)
-    ax.scatter(table["r_colour"][:n_genes], table["r_morphology"][:n_genes], s=8, color="#0072b2")
-    ax.axline((0, 0), slope=1, color="black", linewidth=0.8)
-    ax.set(xlabel="held-out r from colour", ylabel="held-out r from morphology")
-    set_title(ax, f"Gene prediction ({table.attrs['validation']})")
-    return finish(figure, save)
+    with drawing(ax, **page) as sheet:
+        (axes,) = sheet.grid(ONE_COLUMN, 80)
+        axes.scatter(
+            table["r_colour"][:n_genes], table["r_morphology"][:n_genes], 3, BARS, linewidths=0
+        )
+        axes.axline((0, 0), slope=1, color="black", linewidth=0.5)
+        axes.set(xlabel="Held-out r from colour", ylabel="Held-out r from morphology")
+        set_title(axes, f"Gene prediction ({table.attrs['validation']})")
+    return sheet.figure

@@ -1,89 +1,113 @@
-"""A section at a glance: each domain, its embedding, its image, and scores across sections."""
+"""A result at a glance: its embedding, its image, and scores and shares across sections."""
+
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
-from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 
-from tissuedomains.api.results import load
-from tissuedomains.core.errors import InputError
+from tissuedomains.cohort.sections import Sections, as_list
+from tissuedomains.core.errors import InputError, require_extra
 from tissuedomains.core.keys import ResultKeys
-from tissuedomains.embedding.manifold import umap as embed
-from tissuedomains.plotting.canvas import (
-    Destination,
-    finish,
-    legend,
-    new_figure,
-    one_panel,
-    panels,
+from tissuedomains.plotting.charts import stacked_bars
+from tissuedomains.plotting.colours import Palette, colours_for, colours_of
+from tissuedomains.plotting.legends import Legend
+from tissuedomains.plotting.maps import labelled, panel_title
+from tissuedomains.plotting.page import (
+    ONE_COLUMN,
+    TWO_COLUMNS,
+    Page,
+    Targets,
+    drawing,
+    rows_for,
     set_title,
+    wrapped,
 )
-from tissuedomains.plotting.colours import palette
-from tissuedomains.plotting.maps import column, paint, titled
-from tissuedomains.readers.pictures import picture_of
+from tissuedomains.plotting.views import is_simulated, views_of
 
 MOST_IN_A_UMAP = 20_000
-BACKGROUND = "#e6e6e6"
+CHANNELS_IN_A_ROW = 4
 
 
-def each_domain(adata: AnnData, key: str = "domain", *, save: Destination = None) -> Figure:
-    labels = column(adata, key).astype("category")
-    names = labels.cat.categories
-    figure, axes = panels(len(names), save)
-    for ax, name, colour in zip(axes, names, palette(len(names)), strict=True):
-        faces = to_rgba_array([BACKGROUND, colour])[(labels == name).to_numpy(int)]
-        paint(ax, adata, str(name), key=key, facecolors=faces)
-    return finish(figure, save)
-
-
-def umap(adata: AnnData, key: str = "domain", *, seed: int = 0, save: Destination = None) -> Figure:
+def umap(
+    adata: Sections,
+    key: str = "domain",
+    *,
+    seed: int = 0,
+    palette: Palette = None,
+    ax: Targets = None,
+    **page: Unpack[Page],
+) -> Figure:
     """A UMAP of the joint embedding. Compiling UMAP takes about half a minute."""
-    result, names = load(adata, ResultKeys(key)), adata.obs[key].cat.categories
-    rows = np.random.default_rng(seed).permutation(len(result.embedding))[:MOST_IN_A_UMAP]
-    colours, codes = palette(len(names)), adata.obs[key].cat.codes.to_numpy()[result.tissue.rows]
-    figure, ax = one_panel(None, save)
-    x, y = embed(result.embedding[rows], 2, seed).T
-    ax.scatter(x, y, c=np.array(colours)[codes[rows]], s=6, linewidths=0)
-    ax.set(xlabel="UMAP 1", ylabel="UMAP 2", xticks=[], yticks=[])
-    set_title(ax, titled(adata, key))
-    legend(ax, names, colours)
-    return finish(figure, save)
+    require_extra("umap", "A UMAP")
+    from tissuedomains.embedding.manifold import umap as embed
+
+    views, owners, name = views_of(adata, key, [key]), as_list(adata), ResultKeys(key).embedding
+    if any(name not in one.obsm for one in owners):
+        raise InputError(f"obsm has no {name!r}. Run td.find_domains first.")
+    legend, rng = Legend(colours_of(adata, key, palette)), np.random.default_rng(seed)
+    share, points, colours = MOST_IN_A_UMAP / sum(len(view.rows) for view in views), [], []
+    for view in views:
+        own = owners[view.owner]
+        chosen = own.obs[key].notna().to_numpy()[view.rows] & (rng.random(len(view.rows)) < share)
+        points.append(own.obsm[name][view.rows[chosen]])
+        colours.append(labelled(view, own.obs[key], legend)[chosen])
+    order = rng.permutation(sum(map(len, points)))
+    x, y = embed(np.vstack(points)[order], 2, seed).T
+    with drawing(ax, is_simulated(adata), **page) as sheet:
+        (axes,) = sheet.grid(70 + legend.size(sheet, height=55)[0], 66)
+        axes.scatter(x, y, c=np.vstack(colours)[order] / 255, s=2, linewidths=0, rasterized=True)
+        axes.set(xlabel="UMAP 1", ylabel="UMAP 2", xticks=[], yticks=[])
+        legend.draw(sheet, axes)
+    return sheet.figure
 
 
-def channels(adata: AnnData, key: str = "domain", *, save: Destination = None) -> Figure:
+def channels(
+    adata: Sections, key: str = "domain", *, ax: Targets = None, **page: Unpack[Page]
+) -> Figure:
     """Each channel of the image that the result used."""
-    if (picture := picture_of(adata, key)) is None:
+    views = views_of(adata, key)
+    planes = [
+        (panel_title(views, view, name), view.picture.planes[..., number])
+        for view in views
+        if view.picture
+        for number, name in enumerate(view.picture.names)
+    ]
+    if not planes:
         raise InputError("This result has no picture. Give find_domains an image.")
-    figure, axes = panels(len(picture.names), save)
-    for number, (ax, name) in enumerate(zip(axes, picture.names, strict=True)):
-        ax.imshow(picture.planes[..., number], cmap="gray")
-        ax.set_axis_off()
-        set_title(ax, titled(adata, name))
-    return finish(figure, save)
+    columns = min(len(planes), CHANNELS_IN_A_ROW)
+    rows, (height, width) = rows_for(len(planes), columns), planes[0][1].shape
+    with drawing(ax, is_simulated(adata), **page) as sheet:
+        side = TWO_COLUMNS / CHANNELS_IN_A_ROW
+        size = (columns * side, rows * (side * np.clip(height / width, 0.2, 1.5) + 5))
+        axes = sheet.given(len(planes)) if sheet.borrowed else sheet.grid(*size, rows, columns)
+        for own in axes:
+            own.set_axis_off()
+        for own, (title, plane) in zip(axes, planes, strict=False):
+            own.imshow(plane, cmap="gray")
+            set_title(own, title)
+    return sheet.figure
 
 
-def scores(table: pd.DataFrame, *, save: Destination = None) -> Figure:
+def scores(
+    table: pd.DataFrame, *, palette: Palette = None, ax: Targets = None, **page: Unpack[Page]
+) -> Figure:
     """A box for each column of a samples × scores table, with each sample as a point."""
-    figure = new_figure((2.5 + 1.1 * table.shape[1], 4.5), save)
-    ax = figure.subplots()
-    ax.boxplot(
-        [values.dropna() for _, values in table.items()],
-        showfliers=False,
-        medianprops={"color": "black"},
-    )
-    shifts = np.linspace(-0.15, 0.15, len(table) + 2)[1:-1]
-    for (_, row), shift, colour in zip(table.iterrows(), shifts, palette(len(table)), strict=True):
-        ax.scatter(np.arange(1, len(row) + 1) + shift, row, color=colour, zorder=3)
-    ax.set_xticks(
-        range(1, table.shape[1] + 1),
-        table.columns.astype(str),
-        parse_math=False,
-        rotation=30,
-        ha="right",
-    )
-    legend(ax, table.index, palette(len(table)))
-    return finish(figure, save)
+    legend, line = Legend(colours_for(table.index, palette)), {"color": "black", "linewidth": 0.5}
+    with drawing(ax, **page) as sheet:
+        width = 18 + 16 * table.shape[1] + legend.size(sheet, height=50)[0]
+        (axes,) = sheet.grid(max(width, ONE_COLUMN), 62)
+        columns = [values.dropna() for _, values in table.items()]
+        styles = dict.fromkeys(["boxprops", "medianprops", "whiskerprops", "capprops"], line)
+        axes.boxplot(columns, showfliers=False, widths=0.55, **styles)  # type: ignore[arg-type]
+        places = np.arange(1, table.shape[1] + 1)
+        shifts = np.linspace(-0.2, 0.2, len(table) + 2)[1:-1]
+        for (name, row), shift in zip(table.iterrows(), shifts, strict=True):
+            axes.scatter(places + shift, row, 12, color=legend.colours[str(name)], zorder=3)
+        axes.set_xticks(places, wrapped(table.columns), rotation=30, ha="right")
+        axes.set_ylabel("Score")
+        legend.draw(sheet, axes)
+    return sheet.figure
 
 
 def shares(
@@ -91,18 +115,15 @@ def shares(
     conditions: pd.Series | None = None,
     *,
     simulated: bool = False,
-    save: Destination = None,
+    palette: Palette = None,
+    ax: Targets = None,
+    **page: Unpack[Page],
 ) -> Figure:
     """A stacked bar for each sample of `td.domain_shares`, grouped by its condition if given."""
     if conditions is not None:
         table = table.iloc[np.argsort(pd.factorize(conditions[table.index])[0], kind="stable")]
         table = table.set_axis([f"{name} ({conditions[name]})" for name in table.index])
-    figure, colours = new_figure((8, 1.8 + 0.25 * max(table.shape)), save), palette(table.shape[1])
-    ax, starts = figure.subplots(), table.cumsum(axis=1) - table
-    for name, colour in zip(table.columns, colours, strict=True):
-        ax.barh(range(len(table)), table[name], left=starts[name], color=colour)
-    ax.set_yticks(range(len(table)), table.index.astype(str), parse_math=False)
-    ax.set(xlim=(0, 1), ylim=(len(table) - 0.5, -0.5), xlabel="Share of the labelled spots")
-    set_title(ax, "shares" + " (simulated data)" * simulated)
-    legend(ax, table.columns, colours)
-    return finish(figure, save)
+    with drawing(ax, simulated, **page) as sheet:
+        legend = Legend(colours_for(table.columns, palette))
+        stacked_bars(sheet, table, legend, ("Share of the labelled spots", ""))
+    return sheet.figure

@@ -1,6 +1,6 @@
-"""Figures of morphological regions."""
+"""Figures of morphological regions, and of their agreement with an annotation."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -9,21 +9,19 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from tissuedomains.analysis import agreement
+from tissuedomains.cohort.sections import Sections, as_list
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
-from tissuedomains.plotting.canvas import (
-    Destination,
-    finish,
-    heat_map,
-    new_figure,
-    one_panel,
-    panels,
-    set_title,
-)
-from tissuedomains.plotting.maps import column, paint, paint_labels, paint_with_legend
-from tissuedomains.readers import spots
+from tissuedomains.plotting.charts import heat_map
+from tissuedomains.plotting.colours import Palette, colours_for, colours_of
+from tissuedomains.plotting.legends import ColourBar, Legend, as_bytes
+from tissuedomains.plotting.maps import labelled, panel_title, section_panels
+from tissuedomains.plotting.page import TWO_COLUMNS, Page, Targets, drawing, set_title
+from tissuedomains.plotting.panels import MapPage, Panel, draw_maps, tissue_maps
+from tissuedomains.plotting.views import View, is_simulated, views_of
 
 MOST_SCATTERED = 5000
+MARKER, BARS = "#f0e442", "#0072b2"
 
 
 def region_record(adata: AnnData, key: str) -> Any:
@@ -32,84 +30,128 @@ def region_record(adata: AnnData, key: str) -> Any:
     return adata.uns[key]
 
 
-def patches(adata: AnnData, key: str = "region", *, save: Destination = None) -> Figure:
+def patches(
+    adata: Sections, key: str = "region", *, ax: Targets = None, **page: Unpack[Page]
+) -> Figure:
     """The spots on the image, with one spot's window: a check of the placement and the scale."""
-    record = region_record(adata, key)
-    window = record["settings"]["window"]
-    side = window / record["microns_per_unit"]
-    places = spots.coordinates(adata)[adata.obs[key].notna(), :2]
-    middle = places[np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()]
-    figure, ax = one_panel(None, save)
-    title = f"Spots, and one window of {window:g} µm"
-    paint(
-        ax,
-        adata,
-        title,
-        key=key,
-        image=True,
-        facecolors="none",
-        edgecolors="#f0e442",
-        linewidths=0.7,
-    )
-    ax.add_patch(Rectangle(tuple(middle - side / 2), side, side, fill=False, linewidth=2))
-    return finish(figure, save)
+    window = region_record(as_list(adata)[0], key)["settings"]["window"]
+    views = views_of(adata, key)
+    dots = [as_bytes([MARKER]).repeat(len(view.rows), axis=0) for view in views]
+    panels = section_panels(views, dots, f"Spots, and one window of {window:g} µm", image=True)
+    with drawing(ax, is_simulated(adata), **page) as sheet:
+        for own, view in zip(draw_maps(sheet, panels, size=0.3), views, strict=True):
+            if view.microns:
+                side, places = window / view.microns, view.places
+                middle = places[np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()]
+                own.add_patch(
+                    Rectangle(tuple(middle - side / 2), side, side, fill=False, linewidth=1)
+                )
+    return sheet.figure
 
 
-def morphology(adata: AnnData, key: str = "region", *, save: Destination = None) -> Figure:
+def morphology(adata: Sections, key: str = "region", **page: Unpack[Page]) -> Figure:
     """Three reduced features as colours, alone and on the tissue, and each count's score."""
-    scores = region_record(adata, key).get("count_scores")
-    rgb = adata.obsm[ResultKeys(key).rgb]
-    known = np.isfinite(rgb).all(axis=1)
-    figure, n_panels = new_figure((15 if scores else 11, 5), save), 3 if scores else 2
-    space, shown = figure.add_subplot(1, n_panels, 1, projection="3d"), rgb[known]
-    shown = shown[:: len(shown) // MOST_SCATTERED + 1]
-    space.scatter(*shown.T, c=shown, s=8, depthshade=False)
-    space.set(xlabel="red", ylabel="green", zlabel="blue", xticks=[], yticks=[], zticks=[])
-    faces = np.column_stack([np.nan_to_num(rgb), known])
-    paint(
-        figure.add_subplot(1, n_panels, 2),
-        adata,
-        "Like colours, like morphology",
-        key=key,
-        image=True,
-        facecolors=faces,
-    )
-    if scores:
-        ax = figure.add_subplot(1, n_panels, 3)
-        ax.bar(list(scores), list(scores.values()), color="#0072b2")
-        ax.axhline(0.9 * max(scores.values()), color="black", linestyle="--")
-        ax.set(xlabel="regions")
-        set_title(ax, "Calinski–Harabasz score, and 90% of the best")
-    return finish(figure, save)
+    owners = as_list(adata)
+    records, views = [region_record(one, key) for one in owners], views_of(adata, key)
+    columns = 3 if any(record.get("count_scores") for record in records) else 2
+    with drawing(None, is_simulated(adata), **page) as sheet:
+        sheet.open(60 * columns, 60 * len(views), layout="constrained")
+        cells = sheet.figure.add_gridspec(len(views), columns)
+        for row, view in enumerate(views):
+            rgb = owners[view.owner].obsm[ResultKeys(key).rgb][view.rows]
+            known = np.isfinite(rgb).all(axis=1)
+            space, shown = sheet.figure.add_subplot(cells[row, 0], projection="3d"), rgb[known]
+            shown = shown[:: len(shown) // MOST_SCATTERED + 1]
+            space.scatter(*shown.T, c=shown, s=3, linewidths=0, depthshade=False)
+            space.set(xticks=[], yticks=[], zticks=[])
+            for axis, name in zip(
+                (space.xaxis, space.yaxis, space.zaxis), ("red", "green", "blue"), strict=True
+            ):
+                axis.set_label_text(name)
+                axis.labelpad = -12
+            faces = (255 * np.column_stack([np.nan_to_num(rgb), known])).astype(np.uint8)
+            title = "Like colours, like morphology" if len(views) == 1 else view.name
+            draw_maps(
+                sheet.part(sheet.figure.add_subplot(cells[row, 1])),
+                [Panel(view, title, faces, True)],
+            )
+            if scores := records[view.owner].get("count_scores"):
+                ax = sheet.figure.add_subplot(cells[row, 2])
+                ax.bar(list(scores), list(scores.values()), color=BARS)
+                ax.axhline(0.9 * max(scores.values()), color="black", linestyle="--")
+                ax.set(xlabel="Regions", ylabel="Calinski–Harabasz score")
+                set_title(ax, "Dashed: 90% of the best")
+    return sheet.figure
 
 
 def dice(
-    adata: AnnData, annotation: pd.Series | str, key: str = "domain", *, save: Destination = None
+    adata: Sections,
+    annotation: pd.Series | str,
+    key: str = "domain",
+    *,
+    palette: Palette = None,
+    **page: Unpack[Page],
 ) -> Figure:
-    """The regions, an annotation (a series, or a column of `obs`), and their Dice matrix."""
-    reference = (
-        column(adata, annotation)
-        if isinstance(annotation, str)
-        else annotation.reindex(adata.obs_names)
-    )
-    figure = new_figure((17, 5), save)
-    found, annotated, matrix = figure.subplots(1, 3)
-    paint_with_legend(found, adata, column(adata, key), key, key=key, image=True)
-    paint_with_legend(annotated, adata, reference, "annotation", key=key, image=True)
-    heat_map(
-        matrix,
-        agreement.dice(adata.obs[key], reference),
-        "Dice index",
-        vmin=0,
-        vmax=1,
-        cmap="Blues",
-    )
-    return finish(figure, save)
+    """The domains, an annotation (a series, or a column of `obs`), and their Dice matrix."""
+    owners, is_column = as_list(adata), isinstance(annotation, str)
+    views = views_of(adata, key, [key, annotation] if is_column else [key])
+    if not is_column and len(owners) > 1:
+        raise InputError("For several AnnData, put the annotation in a column of obs and name it.")
+    references = [
+        one.obs[annotation] if is_column else annotation.reindex(one.obs_names) for one in owners
+    ]  # type: ignore[union-attr]
+    found = Legend(colours_of(adata, key, palette))
+    names = references[0].astype("category").cat.categories
+    annotated = Legend(colours_of(adata, annotation) if is_column else colours_for(names))
+    with drawing(None, is_simulated(adata), **page) as sheet:
+        maps_height = max(55 * min(_tallness(views[0]), 1.3), 30) + 8
+        matrix_height = 25 + 3.6 * len(annotated.colours)
+        heights = [maps_height] * len(views) + [matrix_height]
+        sheet.open(TWO_COLUMNS, sum(heights), layout="constrained")
+        *rows, last = sheet.figure.subfigures(len(heights), height_ratios=heights)
+        for row, view in zip(rows, views, strict=True):
+            own = (
+                (key, owners[view.owner].obs[key], found),
+                ("annotation", references[view.owner], annotated),
+            )
+            for ax, (title, labels, legend) in zip(row.subplots(1, 2), own, strict=True):
+                panel = Panel(
+                    view, panel_title(views, view, title), labelled(view, labels, legend), True
+                )
+                draw_maps(sheet.part(ax), [panel], legend if view is views[0] else None)
+        labels, reference = (
+            pd.concat(each, ignore_index=True)
+            for each in ([one.obs[key] for one in owners], references)
+        )
+        bar = ColourBar("Dice index", 0, 1, "Blues")
+        heat_map(
+            sheet.part(last.subplots()),
+            agreement.dice(labels, reference),
+            bar,
+            labels=(key, "annotation"),
+        )
+    return sheet.figure
 
 
-def comparison(adata: AnnData, labels: pd.DataFrame, *, save: Destination = None) -> Figure:
+def _tallness(view: View) -> float:
+    left, top, right, bottom = view.bounds
+    return (bottom - top) / (right - left)
+
+
+def comparison(
+    adata: AnnData,
+    labels: pd.DataFrame,
+    *,
+    palette: Palette = None,
+    ax: Targets = None,
+    **page: Unpack[MapPage],
+) -> Figure:
     """A map for each column of the labels that `td.compare_regions` returns."""
-    figure, axes = panels(labels.shape[1], save)
-    for ax, (name, found) in zip(axes, labels.items(), strict=True):
-        paint_labels(ax, adata, found, str(name), key="region")
-    return finish(figure, save)
+    views = views_of(adata, "region")
+    panels = [
+        Panel(view, panel_title(views, view, str(name)), labelled(view, found, legend))
+        for view in views
+        for name, found in labels.items()
+        for legend in [Legend(colours_for(found.astype("category").cat.categories, palette))]
+    ]
+    return tissue_maps(panels, None, ax, is_simulated(adata), **page)
