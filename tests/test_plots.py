@@ -40,7 +40,9 @@ def strip(count=600, size=(3000, 1000), names=("1", "2", "3"), seed=0):
 def colours_at(path, ax, places):
     pixels = np.asarray(Image.open(path).convert("RGB"))
     x, y = ax.transData.transform(places).T
-    return ["#" + one.tobytes().hex() for one in pixels[(len(pixels) - y).astype(int), x.astype(int)]]
+    return [
+        "#" + one.tobytes().hex() for one in pixels[(len(pixels) - y).astype(int), x.astype(int)]
+    ]
 
 
 def texts_in(path):
