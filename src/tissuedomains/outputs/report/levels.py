@@ -1,60 +1,112 @@
 """The domains at other counts, for the report's slider. A cohort's sections share them."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tissuedomains.api.recut import Stored
 from tissuedomains.api.results import load
-from tissuedomains.core.arrays import Ints
+from tissuedomains.clustering.confidence import confidence
+from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.settings import MAX_DOMAINS
+from tissuedomains.outputs.report.identity import inherited_names, with_colours
+from tissuedomains.outputs.report.packing import Json
 from tissuedomains.outputs.run import Sample
-from tissuedomains.plotting.colours import palette
+from tissuedomains.plotting.colours import colours_of
 
 FINER_LEVELS = 5
 COARSER_LEVELS = 12
-UNLABELLED = 255
 
 
 @dataclass(frozen=True)
 class Levels:
+    """One section's part."""
+
     leaves: Ints
-    """Each spot's cluster at the finest count."""
-    levels: list[dict[str, Any]]
-    """For each count, its domains and the domain of each such cluster."""
+    """Each spot's domain at the finest count, or -1."""
+    confidences: list[Floats]
+    """For each count, each spot's confidence."""
+    fit: Json
+    """What the sections share: for each count, its domains and the domain of each leaf."""
+
+
+def count_range(count: int) -> range:
+    """The counts that the slider offers around a result's own."""
+    fewest = max(min(count, 2), count - COARSER_LEVELS)
+    return range(fewest, max(min(count + FINER_LEVELS, MAX_DOMAINS), count) + 1)
+
+
+def fingerprint(samples: Sequence[Sample], key: ResultKeys) -> str:
+    """Names and marks are kept under this, so that they belong to one result alone."""
+    total = hashlib.sha256()
+    for sample in samples:
+        labels = sample.adata.obs[key.label].cat
+        texts = [sample.name, *labels.categories.astype(str), *sample.adata.obs_names.tolist()]
+        total.update("\0".join(texts).encode() + labels.codes.to_numpy(np.int16).tobytes())
+    return total.hexdigest()[:16]
 
 
 def levels_of(samples: Sequence[Sample], key: ResultKeys) -> list[Levels]:
     stored = Stored([load(sample.adata, key) for sample in samples])
-    fitted, fitted_names = stored.domains.count, list(stored.results[0].names or ())
-    fewest = max(min(fitted, 2), fitted - COARSER_LEVELS)
-    cuts = stored.cuts(range(fewest, min(fitted + FINER_LEVELS, MAX_DOMAINS) + 1))
-    cuts[fitted] = lambda: stored.all_domains
+    found = stored.domains.count
+    cuts = stored.cuts(count_range(found)) | {found: lambda: stored.domains}
     finest = cuts[max(cuts)]()
     examples = np.zeros(finest.count, int)
     examples[finest.labels] = np.arange(len(finest.labels))
-    groups = {count: cut().labels[examples] for count, cut in sorted(cuts.items())}
-    found = []
-    for sample, result, own in zip(samples, stored.results, stored.parts(finest), strict=True):
-        leaves = np.full(sample.adata.n_obs, UNLABELLED, np.uint8)
-        leaves[result.tissue.rows] = own.labels
-        sizes = np.bincount(own.labels, minlength=finest.count)
-        levels = [
-            _level(codes, fitted_names if count == fitted else None, sizes)
-            for count, codes in groups.items()
-        ]
-        found.append(Levels(leaves, levels))
-    return found
+    owners = np.asarray(stored.results[0].record.get("component_modalities"))
+    image = stored.embedding[:, np.flatnonzero(owners == "image")]
+    groups, confidences = {}, {}
+    for count, cut in sorted(cuts.items()):
+        domains = cut()
+        groups[count] = domains.labels[examples]
+        confidences[count] = confidence(domains, stored.graph, image).astype(np.float16)
+
+    parts, sizes = [], []
+    ends = np.cumsum([len(result.embedding) for result in stored.results])
+    for sample, result, end in zip(samples, stored.results, ends, strict=True):
+        own, rows = slice(end - len(result.embedding), end), result.tissue.rows
+        leaves = np.full(sample.adata.n_obs, -1, np.int16)
+        leaves[rows] = finest.labels[own]
+        sure = np.full((len(groups), len(leaves)), np.nan, np.float16)
+        sure[:, rows] = [values[own] for values in confidences.values()]
+        sure[list(groups).index(found)] = sample.adata.obs[key.confidence]
+        parts.append((leaves, list(sure)))
+        sizes.append(np.bincount(finest.labels[own], minlength=finest.count))
+    colours = colours_of([sample.adata for sample in samples], key.label)
+    fit = {
+        "id": fingerprint(samples, key),
+        "levels": _described(groups, np.array(sizes), stored.names, colours),
+    }
+    return [Levels(leaves, sure, fit) for leaves, sure in parts]
 
 
-def _level(groups: Ints, fitted_names: list[str] | None, leaf_sizes: Ints) -> dict[str, Any]:
-    names = fitted_names or [str(number + 1) for number in range(groups.max() + 1)]
-    sizes = np.bincount(groups, leaf_sizes, len(names))
-    domains = [
-        {"name": name, "colour": colour, "spots": int(size), "markers": []}
-        for name, colour, size in zip(names, palette(len(names)), sizes, strict=True)
+def _described(
+    groups: dict[int, Ints], sizes: Ints, found: list[str], colours: dict[str, str]
+) -> list[Json]:
+    """`sizes` is sections × leaves. Names and colours pass outwards from the domains found."""
+    names = {len(found): found}
+    for count in sorted(groups, key=lambda count: abs(count - len(found)))[1:]:
+        nearest = min(names, key=lambda other: abs(other - count))
+        overlaps = np.zeros((nearest, count))
+        np.add.at(overlaps, (groups[nearest], groups[count]), sizes.sum(axis=0))
+        names[count] = inherited_names(overlaps, names[nearest], colours)
+        colours = with_colours(colours, names[count])
+    return [
+        {
+            "found": count == len(found),
+            "groups": codes.tolist(),
+            "sizes": (sizes @ np.eye(count, dtype=int)[codes]).tolist(),
+            "domains": [
+                {
+                    "id": name,
+                    "colour": colours[name],
+                    "recut": name if count == len(found) else str(number),
+                }
+                for number, name in enumerate(names[count], start=1)
+            ],
+        }
+        for count, codes in groups.items()
     ]
-    return {"groups": groups.tolist(), "domains": domains, "fitted": fitted_names is not None}

@@ -29,11 +29,11 @@ CLUSTERINGS = {
 
 
 def methods(
-    task: str, record: Mapping[str, Any], has_markers: bool, tests: Sequence[Mapping[str, Any]]
+    label: str, record: Mapping[str, Any], has_markers: bool, tests: Sequence[Mapping[str, Any]]
 ) -> tuple[str, list[str]]:
     """The paragraph and its references."""
     settings = record["settings"]
-    sentences = _of_domains(record) if task == "run" else _of_regions(record)
+    sentences = _of_domains(record) if label == "domain" else _of_regions(record)
     if record.get("n_batches", 1) > 1:
         sentences.append(
             f"The {record['n_sections']} sections were fitted together, and the embedding was "
@@ -61,7 +61,7 @@ def methods(
         f"The analysis used tissuedomains {__version__} "
         f"({settings['preset']} preset, seed {settings['seed']})."
     )
-    return " ".join([opening, *sentences]), [PROUST if task == "run" else MORPHOLOGY]
+    return " ".join([opening, *sentences]), [PROUST if label == "domain" else MORPHOLOGY]
 
 
 def _of_domains(record: Mapping[str, Any]) -> list[str]:

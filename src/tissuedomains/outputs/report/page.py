@@ -1,107 +1,121 @@
 """`report.html`: one file that works offline."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from jinja2 import Environment, PackageLoader
-from matplotlib import colormaps
 
-from tissuedomains.analysis.agreement import score
 from tissuedomains.api.explain import Shapes
-from tissuedomains.api.pooling import molecules
-from tissuedomains.cohort.exclusion import mitochondrial_share
-from tissuedomains.core import keys
+from tissuedomains.outputs.report.backdrop import scan_backdrop, stored_backdrop
+from tissuedomains.outputs.report.facts import Describer
+from tissuedomains.outputs.report.genes import stored_counts
 from tissuedomains.outputs.report.levels import Levels
-from tissuedomains.outputs.report.methods import methods
-from tissuedomains.outputs.report.view import section_view
+from tissuedomains.outputs.report.packing import (
+    Json,
+    as_json,
+    packed,
+    packed_codes,
+    packed_json,
+    packed_shares,
+)
+from tissuedomains.outputs.report.scan import open_scan
+from tissuedomains.outputs.report.section import Contents
+from tissuedomains.outputs.report.template import render
 from tissuedomains.outputs.run import Run, Sample
 
-# A screen has fewer pixels than this for the map, so more spots would add only bytes.
-MOST_SPOTS = 250_000
-SHALLOW, MITOCHONDRIAL, UNSURE = 1 / 3, 2.0, 0.5
+# A cohort's sections share these, which keep the file small enough to mail.
+MOST_SPOTS, MOST_ENTRIES, MOST_PIXELS = 250_000, 5e6, 16e6
 
 
-Section = tuple[dict[str, Any], dict[str, Any]]
-"""What the script needs of a section, and what the page's tables do."""
+@dataclass(frozen=True)
+class SectionPart:
+    """One section's share of the report, which no longer needs its counts."""
+
+    fit: Json
+    section: str
+    counts: str
+    markers: dict[str, list[str]]
+    is_cells: bool
 
 
-def report_section(run: Run, sample: Sample, levels: Levels, shapes: Shapes) -> Section:
-    share = 1 / len(run.samples)
-    view = section_view(sample, run.key, levels, int(MOST_SPOTS * share), share)
-    return view, _summary(sample, view, shapes, run.key)
+def report_section(run: Run, sample: Sample, levels: Levels, shapes: Shapes) -> SectionPart:
+    share, key, obs = 1 / len(run.samples), run.key, sample.adata.obs
+    contents = Contents(sample, key, int(MOST_SPOTS * share))
+    shown, cuts = contents.layout.shown, levels.fit["levels"]
+    is_marked = obs[key.marks].notna().to_numpy() if key.marks in obs else np.zeros(len(obs), bool)
+    labels = obs[key.label].cat.codes.to_numpy()
+    describer = Describer(
+        contents, levels.leaves, len(cuts[0]["groups"]), labels, shapes, is_marked
+    )
+    details = [
+        describer.describe(np.array(cut["groups"]), confidence)
+        for cut, confidence in zip(cuts, levels.confidences, strict=True)
+    ]
+    found = next(number for number, cut in enumerate(cuts) if cut["found"])
+    section = contents.packed() | {
+        "picture": _picture(contents, MOST_PIXELS * share),
+        "barcodes": packed_json(sample.adata.obs_names[shown].tolist()),
+        "leaves": packed_codes(levels.leaves[shown]),
+        "confidence": [packed_shares(one[shown], 100) for one in levels.confidences],
+        "details": packed_json(details),
+    }
+    counts, room = [], MOST_ENTRIES * share
+    assays = list(zip(contents.pools, describer.rank_sums, section["assays"], strict=True))
+    for pool, sums, assay in assays:
+        listed = _listed([details[found], *details], pool.assay)
+        kept, values = stored_counts(pool, sums, listed, shown, room / len(assays))
+        assay["stored"] = None if kept is None else packed(kept, "uint32")
+        counts.append(values)
+    markers = {
+        domain["id"]: [marker["name"] for marker in facts["markers"]]
+        for domain, facts in zip(cuts[found]["domains"], details[found]["domains"], strict=True)
+        if facts
+    }
+    return SectionPart(
+        levels.fit, as_json(section), as_json(counts), markers, contents.layout.is_cells
+    )
 
 
 def write_report(
-    run: Run, parts: Sequence[Section], cohort: Mapping[str, Any], notes: Sequence[str]
+    run: Run, parts: Sequence[SectionPart], cohort: Mapping[str, Any], notes: Sequence[str]
 ) -> None:
-    record, (views, sections) = run.samples[0].adata.uns[run.key.label], zip(*parts, strict=True)
-    paragraph, references = methods(
-        run.task, record, any(view["expression"] for view in views), cohort.get("tests", [])
-    )
-    templates = Environment(
-        loader=PackageLoader(__package__, "."),
-        autoescape=True,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    page = templates.get_template("report.html").render(
-        label=run.key.label,
-        sections=sections,
-        data={
-            "views": views,
-            "ramp": colormaps["viridis"](np.arange(256), bytes=True)[:, :3].tolist(),
-        },
-        simulated=run.is_simulated,
-        cohort=cohort,
-        notes=list(dict.fromkeys([*record["notes"], *notes])),
-        methods=paragraph,
-        references=references,
+    fits: dict[str, Json] = {}
+    data = {}
+    for number, part in enumerate(parts):
+        fits.setdefault(part.fit["id"], part.fit | {"sections": []})["sections"].append(number)
+        data |= {f"section-{number}": part.section, f"counts-{number}": part.counts}
+    spot = "cell" if all(part.is_cells for part in parts) else "spot"
+    page = render(
+        run.samples,
+        run.key,
+        {"live": False, "spot": spot, "fits": list(fits.values())},
+        has_markers=any(any(part.markers.values()) for part in parts),
+        data=data,
+        tests=cohort.get("tests", []),
+        notes=notes,
+        outline=[
+            (one.name, part.markers.items()) for one, part in zip(run.samples, parts, strict=True)
+        ],
     )
     run.path("report.html").write_text(page, encoding="utf-8")
 
 
-def _summary(
-    sample: Sample, view: dict[str, Any], shapes: Shapes, key: keys.ResultKeys
-) -> dict[str, Any]:
-    labels = sample.adata.obs[key.label]
-    by_spot = pd.DataFrame({"confidence": sample.adata.obs[key.confidence]})
-    if counts := next(iter(molecules(sample.adata, key.label).values()), None):
-        by_spot.loc[counts.present, "counts"] = counts.values.sum(axis=1)
-        by_spot.loc[counts.present, "features"] = np.diff(counts.values.indptr)
-        if (mitochondrial := mitochondrial_share(counts)) is not None:
-            by_spot["mitochondrial"] = mitochondrial
-    medians, overall = by_spot.groupby(labels, observed=True).median(), by_spot.median()
-    domains = []
-    for domain in next(level for level in view["levels"] if level["fitted"])["domains"]:
-        if not domain["spots"]:
-            continue
-        own = medians.loc[domain["name"]].dropna()
-        doubts = {
-            "few counts": own.get("counts", np.inf) < SHALLOW * overall.get("counts", 0),
-            "many mitochondrial counts": own.get("mitochondrial", 0)
-            > max(MITOCHONDRIAL * overall.get("mitochondrial", 0), 0.1),
-            "low confidence": own["confidence"] < UNSURE,
-        }
-        area = shapes.domains.loc[domain["name"], "area"]
-        size = (
-            f"{area / 1e6:,.3g} mm²"
-            if shapes.unit == "µm"
-            else f"{area / shapes.domains['area'].sum():.0%}"
-        )
-        domains.append(
-            domain
-            | own.to_dict()
-            | {"area": size, "doubts": [name for name in doubts if doubts[name]]}
-        )
-    left_out = sample.adata.obs.get(key.left_out)
-    return {
-        "name": sample.name,
-        "total": sample.adata.n_obs,
-        "shown": len(view["barcodes"]),
-        "domains": domains,
-        "annotation": view.get("annotation"),
-        "scores": None if sample.reference is None else score(labels, sample.reference),
-        "left_out": {} if left_out is None else left_out.value_counts().to_dict(),
-    }
+def _picture(contents: Contents, most_pixels: float) -> Json | None:
+    label = contents.key.label
+    with open_scan(contents.sample, label) as scan:
+        if scan:
+            return scan_backdrop(scan, contents.layout, most_pixels)
+    return stored_backdrop(contents.adata, label, contents.layout, most_pixels)
+
+
+def _listed(details: Sequence[Json], assay: str) -> list[str]:
+    """The markers of each count in turn, and within a count every domain's best first."""
+    return [
+        marker["name"]
+        for level in details
+        for rank in zip_longest(*(facts["markers"] for facts in level["domains"] if facts))
+        for marker in rank
+        if marker and marker["assay"] == assay
+    ]
