@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 from scipy.spatial import KDTree
 
 from tissuedomains.core.arrays import Bools, Floats
 from tissuedomains.images.tissue import Tissue
 from tissuedomains.spatial.graph import Graph
+from tissuedomains.spatial.sampling import even_rows
 
 # Tissue within this many pitches of a spot counts as sampled.
 REACH = 1.5
+# Detail is compared at this many spots at most.
+PROBES = 50_000
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,9 @@ class Witnesses:
     """Log counts of each spot. They follow the density of nuclei."""
     components: Floats
     """Leading molecular components."""
-    thumbnail: Floats | None
+    thumbnail: Floats | None = None
     """The colours of Space Ranger's own picture under each spot."""
-    thumbnail_is_brightfield: bool
+    thumbnail_is_brightfield: bool = False
 
 
 def fine_agreement(values: Floats, reference: Floats, seen: Bools, graph: Graph) -> float:
@@ -36,21 +38,28 @@ def fine_agreement(values: Floats, reference: Floats, seen: Bools, graph: Graph)
 
     Broad patterns match by chance, or by symmetry. Spot-to-spot detail matches only in place.
     """
-    weights = graph.neighbour_mean[seen][:, seen]
-    totals = np.maximum(weights.sum(axis=1), 1e-9)[:, None]
+    rows = np.flatnonzero(seen)[even_rows(int(seen.sum()), PROBES)]
+    weights = graph.neighbour_mean[rows]
+    totals = np.maximum(weights @ seen, 1e-9)[:, None]
 
     def detail(columns: Floats) -> Floats:
-        differences = columns[seen] - weights @ columns[seen] / totals
-        ordered = np.sort(differences, axis=0)
-        ranks = np.column_stack(
-            [
-                np.searchsorted(own, column, "left") + np.searchsorted(own, column, "right")
-                for own, column in zip(ordered.T, differences.T, strict=True)
-            ]
-        )
-        return _unit_columns(ranks.astype(float))
+        # Rounding must not give a constant column a pattern of its own.
+        centred = (columns - columns[rows[0]]) * seen[:, None]
+        differences = centred[rows] - weights @ centred / totals
+        return _unit_columns(np.column_stack([_ranks(column) for column in differences.T]))
 
     return float(np.abs(detail(values).T @ detail(reference)).max())
+
+
+def _ranks(values: Floats) -> Floats:
+    _, codes, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(sizes) - sizes / 2)[codes]
+
+
+def patchiness(values: Floats, graph: Graph) -> float:
+    """The correlation of each spot's value with its neighbours' mean."""
+    own, near = _unit_columns(np.column_stack([values, graph.neighbour_mean @ values])).T
+    return float(own @ near)
 
 
 def broad_agreement(values: Floats, components: Floats) -> float:
@@ -65,9 +74,11 @@ def footprint(
     tissue: Tissue, centres: Floats, pitch: float, size: tuple[int, int]
 ) -> tuple[float, float]:
     """The share of the spots that lie on tissue, and of the tissue that lies near a spot."""
+    from scipy import ndimage
+
     shape = np.array(tissue.mask.shape[::-1])
     zoom = shape / np.array(size)
-    cells = (centres + 0.5) * zoom
+    cells = (centres[even_rows(len(centres), PROBES)] + 0.5) * zoom
     x, y = np.clip(cells.astype(int), 0, shape - 1).T
     tissue_cells = np.argwhere(tissue.mask)[::3, ::-1] + 0.5
     distances = KDTree(cells).query(

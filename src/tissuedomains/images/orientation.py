@@ -35,6 +35,11 @@ class Placement:
         turned = np.where(reversed_axes, np.array(self.turned_size(size)) - 1 - turned, turned)
         return turned[:, ::-1] if swap else turned
 
+    def matrix(self, size: tuple[int, int]) -> Floats:
+        """The same, as an affine map."""
+        origin, *axes = self.centres(np.eye(3, 2, -1), size)
+        return np.vstack([np.column_stack([*(axes - origin), origin]), [0, 0, 1]])
+
     def turn(self, pixels: Pixels) -> Pixels:
         """Orient the last two axes."""
         swap, reverse_x, reverse_y = ORIENTATIONS[self.orientation]

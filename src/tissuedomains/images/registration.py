@@ -25,6 +25,8 @@ class Registration:
     residual: float | None = None
     """Root mean square distance of the matched points, in the scan's pixels."""
     n_points: int = 0
+    reading: str = ""
+    """How the files were understood, if not in the usual way."""
 
     @property
     def is_mirrored(self) -> bool:

@@ -45,6 +45,8 @@ class Slide:
     microns_per_pixel: float | None = None
     content: Path | Pixels | None = None
     """The file or array, by which a cache knows it."""
+    corner: tuple[int, int] = (0, 0)
+    """Where a scanner's file has this scanned area, on its canvas of the whole glass."""
 
     @property
     def size(self) -> tuple[int, int]:

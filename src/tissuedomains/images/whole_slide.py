@@ -1,6 +1,7 @@
 """Scanners' own formats, through OpenSlide."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,21 @@ from tissuedomains.images.slide import COLOUR_NAMES, Level, Slide, new_slide
 
 
 def whole_slide(handle: Any, name: str) -> Slide:
-    """`handle` is an open `openslide.OpenSlide`."""
-    check_size(name, "pixels", handle.dimensions[0] * handle.dimensions[1])
+    """The scanned area alone, as QuPath shows it. `handle` is an open `openslide.OpenSlide`."""
+    left, top, width, height = (
+        int(handle.properties.get(f"openslide.bounds-{bound}", whole))
+        for bound, whole in zip(
+            ("x", "y", "width", "height"), (0, 0, *handle.dimensions), strict=True
+        )
+    )
+    check_size(name, "pixels", width * height)
     background = "#" + handle.properties.get("openslide.background-color", "FFFFFF")
 
     def level(index: int) -> Level:
+        step = handle.level_downsamples[index]
+
         def read(rows: slice, columns: slice, channels: Sequence[int]) -> Pixels:
-            corner = [round(at.start * handle.level_downsamples[index]) for at in (columns, rows)]
+            corner = (left + round(columns.start * step), top + round(rows.start * step))
             size = (columns.stop - columns.start, rows.stop - rows.start)
             region = handle.read_region(corner, index, size)
             # Unscanned areas are transparent.
@@ -26,8 +35,10 @@ def whole_slide(handle: Any, name: str) -> Slide:
             picture.paste(region, mask=region)
             return np.asarray(picture).transpose(2, 0, 1)[list(channels)]
 
-        width, height = handle.level_dimensions[index]
-        return Level(height, width, read)
+        shares = np.divide((width, height), handle.dimensions)
+        across, down = np.rint(shares * handle.level_dimensions[index]).clip(1).astype(int).tolist()
+        return Level(down, across, read)
 
     microns = float(handle.properties.get("openslide.mpp-x", 0)) or None
-    return new_slide(name, [level(i) for i in range(handle.level_count)], 3, COLOUR_NAMES, microns)
+    levels = [level(index) for index in range(handle.level_count)]
+    return replace(new_slide(name, levels, 3, COLOUR_NAMES, microns), corner=(left, top))

@@ -1,6 +1,7 @@
 """How the spots' coordinates relate to a scan's pixels, and to microns."""
 
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -10,18 +11,27 @@ from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.settings import Settings
-from tissuedomains.images.opening import open_slide
+from tissuedomains.images.opening import ImageSource, open_slide
 from tissuedomains.images.orientation import Placement
 from tissuedomains.images.placement import covers
 from tissuedomains.images.registration import Registration, from_fiducials, from_images
 from tissuedomains.images.slide import Slide, array_slide
-from tissuedomains.readers.alignment import read_affine, read_fiducials
-from tissuedomains.readers.bundled import bundled_picture, scale_factors, unit_in_microns
-from tissuedomains.spatial.transforms import scaling
+from tissuedomains.readers.alignment import is_from_xenium_explorer, read_affine, read_fiducials
+from tissuedomains.readers.bundled import (
+    XENIUM_PIXEL,
+    bundled_picture,
+    scale_factors,
+    unit_in_microns,
+)
+from tissuedomains.spatial.transforms import apply, magnification, scaling
 
 # Space Ranger's hires and lowres pictures have these longest sides.
 BUNDLED_SIDES = {"hires": 2000, "lowres": 600}
 XENIUM_MICRONS_PER_PIXEL = 0.2125
+MERSCOPE_MATRIX = "micron_to_mosaic_pixel_transform.csv"
+# A map whose scale is further than this factor from the one that the files state is ruled out.
+SCALE_SLACK = 1.3
+IN_PIXELS = "taking their coordinates to be pixels, not microns"
 
 
 def possible_zooms(
@@ -31,7 +41,7 @@ def possible_zooms(
     microns_per_pixel = settings.microns_per_pixel or slide.microns_per_pixel
     if settings.image_scale:
         return [settings.image_scale]
-    if settings.coordinate_unit == "micron" or adata.uns.get(keys.IN_MICRONS):
+    if _is_in_microns(adata, settings):
         if microns_per_pixel is None:
             raise unknown_scale(slide)
         return [1 / microns_per_pixel]
@@ -61,6 +71,10 @@ def possible_zooms(
     return distinct
 
 
+def _is_in_microns(adata: AnnData, settings: Settings) -> bool:
+    return settings.coordinate_unit == "micron" or bool(adata.uns.get(keys.IN_MICRONS))
+
+
 def unknown_scale(slide: Slide) -> InputError:
     return InputError(
         f"The scale of {slide.name} is unknown. Give --microns-per-pixel, or the microns between "
@@ -68,24 +82,84 @@ def unknown_scale(slide: Slide) -> InputError:
     )
 
 
-def register(slide: Slide, adata: AnnData, settings: Settings) -> Registration | None:
-    """The map from the spots to `slide`, if the settings ask for one."""
-    if settings.reference_image == "bundled":
-        if (picture := bundled_picture(adata)) is None:
-            raise InputError("The input has no bundled picture. Give --reference-image a file.")
-        return from_images(array_slide(picture.pixels, picture.name), picture.zoom, slide)
+def registrations(
+    slide: Slide, adata: AnnData, coordinates: Floats, settings: Settings
+) -> list[Registration]:
+    """The maps from the spots to `slide` that the files may mean, likeliest first.
+
+    Empty if the spots only need scaling. Files of points and matrices name no unit or origin.
+    """
     if settings.reference_image:
-        with open_slide(settings.reference_image) as reference:
+        return [_by_landmarks(slide, adata, settings)]
+    found = _stated(slide, adata, settings)
+    if any(slide.corner) and not adata.uns.get(keys.TILED):
+        zoom = 1.0 if found else possible_zooms(slide, adata, coordinates, settings)[0]
+        found = found or [Registration(scaling(zoom), "the corner of the scanned area")]
+        crop = np.array([[1, 0, -slide.corner[0]], [0, 1, -slide.corner[1]], [0, 0, 1]])
+        found = [
+            *(replace(one, matrix=crop @ one.matrix) for one in found),
+            *(replace(one, reading="counting from the scanned area's corner") for one in found),
+        ]
+    unit = unit_in_microns(adata, coordinates, settings) if len(found) > 1 else None
+    if unit and (microns := settings.microns_per_pixel or slide.microns_per_pixel):
+        errors = (abs(np.log(magnification(one.matrix) * microns / unit)) for one in found)
+        found = list(compress(found, (error < np.log(SCALE_SLACK) for error in errors))) or found
+    on_it = [
+        one for one in found if covers(Placement(), apply(one.matrix, coordinates), slide.size)
+    ]
+    return on_it or found[:1]
+
+
+def expected_matrix(
+    source: ImageSource | None, adata: AnnData, coordinates: Floats, settings: Settings
+) -> Floats | None:
+    """From the spots to a scan's pixels, as far as is known before the scan has been checked."""
+    if source is None or isinstance(source, np.ndarray):
+        return None
+    with open_slide(source) as slide:
+        found = registrations(slide, adata, coordinates, settings)
+        zoom = 1.0 if found else possible_zooms(slide, adata, coordinates, settings)[0]
+        placed = Placement(zoom, settings.orientation or "as-is").matrix(slide.size)
+    return placed @ found[0].matrix if found else placed
+
+
+def _by_landmarks(slide: Slide, adata: AnnData, settings: Settings) -> Registration:
+    if settings.reference_image != "bundled":
+        with open_slide(str(settings.reference_image)) as reference:
             return from_images(reference, settings.image_scale or 1.0, slide)
+    if (picture := bundled_picture(adata)) is None:
+        raise InputError("The input has no bundled picture. Give --reference-image a file.")
+    return from_images(array_slide(picture.pixels, picture.name), picture.zoom, slide)
+
+
+def _stated(slide: Slide, adata: AnnData, settings: Settings) -> list[Registration]:
+    if not (settings.fiducials or settings.affine):
+        path = slide.content if isinstance(slide.content, Path) else Path()
+        is_mosaic = path.name.startswith("mosaic") and not settings.image_scale
+        if is_mosaic and (beside := path.with_name(MERSCOPE_MATRIX)).is_file():
+            return [
+                Registration(read_affine(beside), "affine"),
+                Registration(np.eye(3), "affine", reading=IN_PIXELS),
+            ]
+        return []
+    path = Path(str(settings.fiducials or settings.affine)).expanduser()
     if settings.fiducials:
-        found = from_fiducials(*read_fiducials(Path(settings.fiducials)), settings.fiducials)
-        return replace(found, matrix=found.matrix @ scaling(settings.image_scale or 1.0))
-    if settings.affine:
-        matrix = read_affine(Path(settings.affine))
-        # Xenium Explorer's matrix takes the image to Xenium's pixels, and its cells are in microns.
-        is_xenium = "imagealignment" in Path(settings.affine).name.lower()
-        if (settings.affine_from or ("image" if is_xenium else "spots")) == "image":
-            matrix = np.linalg.inv(matrix)
-        zoom = settings.image_scale or (1 / XENIUM_MICRONS_PER_PIXEL if is_xenium else 1.0)
-        return Registration(matrix @ np.diag([zoom, zoom, 1]), "affine")
-    return None
+        own = xenium = from_fiducials(*read_fiducials(path), path)
+    else:
+        matrix = read_affine(path)
+        maps = {"spots": matrix, "image": np.linalg.inv(matrix)}
+        own, xenium = (Registration(maps[settings.affine_from or end], "affine") for end in maps)
+    # Xenium Explorer aligns an image to Xenium's own pixels, and Xenium's cells are in microns.
+    is_xenium = is_from_xenium_explorer(path)
+    zoom = 1 / adata.uns.get(XENIUM_PIXEL, XENIUM_MICRONS_PER_PIXEL)
+    if settings.image_scale:
+        return [_zoomed(xenium if is_xenium else own, settings.image_scale)]
+    if is_xenium:
+        return [_zoomed(xenium, zoom), replace(xenium, reading=IN_PIXELS)]
+    if not _is_in_microns(adata, settings):
+        return [own]
+    return [own, replace(_zoomed(xenium, zoom), reading=f"reading {path} as Xenium Explorer's")]
+
+
+def _zoomed(registration: Registration, zoom: float) -> Registration:
+    return replace(registration, matrix=registration.matrix @ np.diag([zoom, zoom, 1]))

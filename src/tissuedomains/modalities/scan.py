@@ -1,6 +1,6 @@
 """Placing a section's spots on its image, and cutting their patches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -20,12 +20,26 @@ from tissuedomains.images.opening import ImageSource, open_slide
 from tissuedomains.images.orientation import Placement
 from tissuedomains.images.overview import Overview
 from tissuedomains.images.patches import on_image, read_patches
-from tissuedomains.images.placement import check_placement, covers, judge, off_image
+from tissuedomains.images.placement import (
+    MisfitError,
+    best_reading,
+    check_placement,
+    covers,
+    judge,
+    moved,
+    off_image,
+)
 from tissuedomains.images.registration import Registration
 from tissuedomains.images.slide import Slide, array_slide, find_channels
 from tissuedomains.images.tissue import find_tissue
-from tissuedomains.modalities.scales import possible_zooms, register
-from tissuedomains.readers.bundled import bundled_picture, scale_factors, unit_in_microns
+from tissuedomains.modalities.scales import possible_zooms, registrations
+from tissuedomains.readers.bundled import (
+    FIDUCIAL_DIAMETER,
+    Picture,
+    bundled_picture,
+    scale_factors,
+    unit_in_microns,
+)
 from tissuedomains.spatial import transforms
 from tissuedomains.spatial.graph import Graph
 from tissuedomains.spatial.units import spot_pitch
@@ -62,8 +76,7 @@ class Sighting:
     @property
     def matrix(self) -> Floats:
         """From the spots' coordinates to the image's pixels."""
-        origin, *axes = self.placement.centres(np.eye(3, 2, -1), self.slide.size)
-        placed = np.vstack([np.column_stack([*(axes - origin), origin]), [0, 0, 1]])
+        placed = self.placement.matrix(self.slide.size)
         return placed if self.registration is None else placed @ self.registration.matrix
 
     def record(self) -> dict[str, Any]:
@@ -102,9 +115,18 @@ class Cutter:
 
 @contextmanager
 def sight(
-    section: Section, source: ImageSource | None, side: int, settings: Settings, progress: Progress
+    section: Section,
+    source: ImageSource | None,
+    side: int,
+    settings: Settings,
+    progress: Progress,
+    *,
+    needed: bool = False,
 ) -> Iterator[Sighting | None]:
-    """Find the spots on `source`, or else on the bundled picture. The image stays open."""
+    """Find the spots on `source`, or else on the bundled picture. The image stays open.
+
+    A bundled picture that does not fit is set aside, unless it is `needed`.
+    """
     if source is None and (settings.fiducials or settings.affine or settings.reference_image):
         raise InputError("Registration needs the scan to register to. Give it with --image.")
     picture = bundled_picture(section.adata)
@@ -123,13 +145,18 @@ def sight(
             microns = settings.microns_per_pixel or by_spots or whole.microns_per_pixel
             yield _noting_unseen(replace(found, microns_per_pixel=microns), progress)
     elif picture:
-        with progress.stage("image patches"):
-            slide = array_slide(picture.pixels, picture.name).select(settings.channels)
-            found = cutter.cut(slide, Placement(picture.zoom))
+        try:
+            with progress.stage("image patches"):
+                found = _on_bundled(picture, section, cutter, settings.channels)
+        except MisfitError as misfit:
+            if needed or settings.channels or settings.enhance:
+                raise
+            progress.note(f"The image was left out, since {misfit}")
+            yield None
+            return
         unit = settings.microns_per_pixel or unit
-        yield _noting_unseen(
-            replace(found, microns_per_pixel=unit and unit / picture.zoom), progress
-        )
+        microns = unit and unit / found.placement.zoom
+        yield _noting_unseen(replace(found, microns_per_pixel=microns), progress)
 
 
 def _noting_unseen(found: Sighting, progress: Progress) -> Sighting:
@@ -138,51 +165,96 @@ def _noting_unseen(found: Sighting, progress: Progress) -> Sighting:
     return found
 
 
+def _witnesses(section: Section, diameter: float) -> Witnesses:
+    graph, guides = section.guides()
+    pitch = spot_pitch(section.coordinates)
+    return Witnesses(section.coordinates, graph, diameter, pitch, guides[:, 0], guides)
+
+
+def _on_bundled(
+    picture: Picture, section: Section, cutter: Cutter, channels: Sequence[str] = ()
+) -> Sighting:
+    slide = array_slide(picture.pixels, picture.name).select(channels)
+    if orientation := cutter.settings.orientation:
+        return cutter.cut(slide, Placement(picture.zoom, orientation))
+    witnesses, found = _witnesses(section, cutter.diameter), None
+    if covers(expected := Placement(picture.zoom), cutter.coordinates, slide.size):
+        found = cutter.cut(slide, expected)
+        if judge(expected, found.seen, found.patches.mean(axis=(2, 3)), witnesses).is_beyond_doubt:
+            return found
+    # People copy one picture over the other, to stand in for one that they lack.
+    factors = scale_factors(section.adata)
+    others = (factors.get(keys.scale_factor(name), picture.zoom) for name in keys.BUNDLED_IMAGES)
+    zooms = list(dict.fromkeys([picture.zoom, *others]))
+    is_visium = FIDUCIAL_DIAMETER in factors
+    placement = check_placement(Overview(slide), zooms, witnesses, is_visium=is_visium)
+    if found is not None and placement == expected:
+        return found
+    scale = f" and at {placement.zoom:.6g} pixels a unit" * (placement.zoom != picture.zoom)
+    cutter.progress.note(
+        f"In the input, {slide.name} fits the spots only in the orientation "
+        f"{placement.orientation}{scale}, so it was used that way."
+    )
+    return cutter.cut(slide, placement)
+
+
 def _on_scan(slide: Slide, section: Section, cutter: Cutter) -> Sighting:
-    settings, diameter = cutter.settings, cutter.diameter
-    if registration := register(slide, section.adata, settings):
-        moved = transforms.apply(registration.matrix, section.coordinates)
-        width = diameter * transforms.magnification(registration.matrix)
-        cutter, zooms = replace(cutter, coordinates=moved, diameter=width), [1.0]
-        if registration.residual is not None:
-            cutter.progress.note(
-                f"Registered {'a mirrored scan ' * registration.is_mirrored}by "
-                f"{registration.n_points} {registration.method}, with a residual of "
-                f"{registration.residual:.2f} pixels."
-            )
+    settings, overview = cutter.settings, Overview(slide)
+    maps = registrations(slide, section.adata, section.coordinates, settings)
+    if settings.orientation and len(maps) < 2:
+        witnesses = None
+    else:
+        witnesses = _with_thumbnail(_witnesses(section, cutter.diameter), section, cutter)
+    registration = maps[0] if maps else None
+    if witnesses and len(maps) > 1:
+        registration = maps[best_reading(overview, [one.matrix for one in maps], witnesses)]
+    if registration:
+        _note_registration(registration, cutter.progress)
+        places = transforms.apply(registration.matrix, section.coordinates)
+        width = cutter.diameter * transforms.magnification(registration.matrix)
+        cutter, zooms = replace(cutter, coordinates=places, diameter=width), [1.0]
+        witnesses = witnesses and moved(witnesses, registration.matrix)
     else:
         zooms = possible_zooms(slide, section.adata, section.coordinates, settings)
-    if settings.orientation:
-        found = cutter.cut(slide, Placement(zooms[0], settings.orientation))
+    if witnesses and not settings.orientation:
+        found = _checked(slide, overview, cutter, zooms, witnesses)
     else:
-        graph, guides = section.guides()
-        witnesses = Witnesses(
-            cutter.coordinates,
-            graph,
-            cutter.diameter,
-            spot_pitch(cutter.coordinates),
-            guides[:, 0],
-            guides,
-            *_thumbnail(section, diameter),
-        )
-        found = _checked(slide, cutter, zooms, witnesses)
+        found = cutter.cut(slide, Placement(zooms[0], settings.orientation or "as-is"))
     return replace(found, slide=slide, registration=registration)
 
 
-def _thumbnail(section: Section, diameter: float) -> tuple[Floats | None, bool]:
-    """The bundled picture's colours under the spots, and whether it is brightfield."""
+def _note_registration(registration: Registration, progress: Progress) -> None:
+    if registration.reading:
+        progress.note(f"The spots were placed on the image by {registration.reading}.")
+    if registration.residual is not None:
+        progress.note(
+            f"Registered {'a mirrored scan ' * registration.is_mirrored}by "
+            f"{registration.n_points} {registration.method}, with a residual of "
+            f"{registration.residual:.2f} pixels."
+        )
+
+
+def _with_thumbnail(witnesses: Witnesses, section: Section, cutter: Cutter) -> Witnesses:
+    """Add the bundled picture's colours under the spots, if it fits them itself."""
     if (picture := bundled_picture(section.adata)) is None:
-        return None, False
-    small = array_slide(picture.pixels, picture.name)
-    centres = Placement(picture.zoom).centres(section.coordinates, small.size)
-    colours = read_patches(
-        small, centres.clip(0, np.array(small.size) - 1), diameter * picture.zoom, 1
-    )
-    return colours[:, :, 0, 0], find_tissue(Overview(small).pixels()).is_brightfield
+        return witnesses
+    plain = replace(cutter.settings, enhance=(), orientation=None)
+    try:
+        found = _on_bundled(
+            picture, section, replace(cutter, side=1, settings=plain, progress=Progress())
+        )
+    except MisfitError:
+        return witnesses
+    colours = np.tile(found.patches.mean(axis=(0, 2, 3)), (len(found.seen), 1))
+    colours[found.seen] = found.patches[:, :, 0, 0]
+    is_brightfield = find_tissue(Overview(found.slide).pixels()).is_brightfield
+    return replace(witnesses, thumbnail=colours, thumbnail_is_brightfield=is_brightfield)
 
 
-def _checked(slide: Slide, cutter: Cutter, zooms: list[float], witnesses: Witnesses) -> Sighting:
-    expected, overview, found = Placement(zooms[0]), Overview(slide), None
+def _checked(
+    slide: Slide, overview: Overview, cutter: Cutter, zooms: list[float], witnesses: Witnesses
+) -> Sighting:
+    expected, found = Placement(zooms[0]), None
     if covers(expected, cutter.coordinates, slide.size):
         found = cutter.cut(overview.slide, expected)
         is_costly = slide.levels[-1].width * slide.levels[-1].height > COSTLY_PIXELS

@@ -18,6 +18,16 @@ FIDUCIAL_COLUMNS = (
 )
 
 
+def is_from_xenium_explorer(path: Path) -> bool:
+    """It saves `NAME_imagealignment.csv`, or a matrix and key points in `NAME_alignment_files`."""
+    name, folder = path.name.lower(), path.absolute().parent
+    if "imagealignment" in name or folder.name.lower().endswith("alignment_files"):
+        return True
+    if name == "matrix.csv" and (folder / "keypoints.csv").is_file():
+        path = folder / "keypoints.csv"
+    return find_column(read_table(path), ["alignmentx"]) is not None
+
+
 def read_fiducials(path: Path) -> tuple[Floats, Floats]:
     """Points in the spots' coordinates, and the same points in the image's pixels."""
     table = read_table(path)

@@ -15,6 +15,7 @@ from tissuedomains.spatial.transforms import magnification
 from tissuedomains.spatial.units import spot_pitch
 
 VISIUM_PITCH_MICRONS = 100.0
+FIDUCIAL_DIAMETER = "fiducial_diameter_fullres"
 XENIUM_PIXEL = "xenium_pixel_size"
 """`uns`: microns in a pixel of the instrument's own image, to which Xenium Explorer aligns."""
 
@@ -53,7 +54,7 @@ def microns_per_unit(adata: AnnData, coordinates: Floats) -> float | None:
     factors = scale_factors(adata)
     if keys.MICRONS_PER_PIXEL in factors:
         return factors[keys.MICRONS_PER_PIXEL]
-    if "fiducial_diameter_fullres" in factors and len(coordinates) > 20:
+    if FIDUCIAL_DIAMETER in factors and len(coordinates) > 20:
         return VISIUM_PITCH_MICRONS / spot_pitch(coordinates)
     return None
 

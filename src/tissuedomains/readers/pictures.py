@@ -76,6 +76,6 @@ def picture_of(adata: AnnData, key: str) -> Picture | None:
     slide = array_slide(bundled.pixels, bundled.name)
     planes = np.asarray(preview(slide)["preview"])
     reduction = scaling(np.array(planes.shape[1::-1]) / slide.size)
-    return Picture(
-        planes, list(slide.channel_names[: planes.shape[2]]), reduction @ scaling(bundled.zoom)
-    )
+    # The fit may have found the picture turned.
+    matrix = image["matrix"] if image.get("source") == bundled.name else scaling(bundled.zoom)
+    return Picture(planes, list(slide.channel_names[: planes.shape[2]]), reduction @ matrix)
