@@ -11,10 +11,12 @@ from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import PRESETS
 from tissuedomains.embedding import graph_autoencoder, patch_autoencoder
 from tissuedomains.embedding.convolution import fit_convolution_encoder
+from tissuedomains.embedding.training import minimise, send
 from tissuedomains.spatial.graph import neighbour_graph
 
 PAPER = PRESETS["run"]["paper"]
 N_SPOTS = 60
+CPU = torch.device("cpu")
 
 
 def problem(n_channels, n_features, width):
@@ -46,15 +48,26 @@ def dense_loss(features, graph, weights, shuffle):
 
 
 @pytest.mark.parametrize(("n_channels", "layout"), [(1, sparse.csr_array), (3, np.asarray)])
-def test_loss_and_gradients_match_the_dense_formulas(n_channels, layout):
+def test_gradients_are_those_of_the_dense_loss(n_channels, layout):
     graph, features, start = problem(n_channels, 20, 8)
-    weights = [torch.tensor(array).double().requires_grad_() for array in start]
+    weights = [torch.tensor(array).double() for array in start]
     shuffle = torch.as_tensor(np.random.default_rng(1).permutation(N_SPOTS))
-    objective = graph_autoencoder.Objective(layout(features), graph, PAPER, torch.device("cpu"))
-    fast, naive = objective(weights, shuffle), dense_loss(features, graph, weights, shuffle)
-    torch.testing.assert_close(fast, naive, rtol=1e-6, atol=1e-6)
-    gradients = [torch.autograd.grad(loss, weights) for loss in (fast, naive)]
-    torch.testing.assert_close(*gradients, rtol=1e-5, atol=1e-6)
+    fast = graph_autoencoder.Gradients(layout(features), graph, PAPER, CPU)(weights, shuffle)
+    loss = dense_loss(features, graph, [one.requires_grad_() for one in weights], shuffle)
+    torch.testing.assert_close(fast, list(torch.autograd.grad(loss, weights)), rtol=1e-5, atol=1e-7)
+
+
+def test_training_takes_the_steps_of_pytorchs_adam():
+    start = np.float32([[1, -2], [3, 0.5]])
+    expected = torch.tensor(start, requires_grad=True)
+    optimiser = torch.optim.Adam([expected], lr=0.1)
+    for _ in range(5):
+        optimiser.zero_grad()
+        (expected**4 / 4).sum().backward()
+        optimiser.step()
+    options = {"n_steps": 5, "learning_rate": 0.1, "device": CPU, "progress": Progress()}
+    (found,) = minimise(lambda weights: [weights[0] ** 3], [start], **options)
+    np.testing.assert_allclose(found, expected.detach(), rtol=1e-5)
 
 
 def test_components_are_those_of_the_dense_reconstruction():
@@ -89,13 +102,20 @@ def test_no_channel_of_the_patch_autoencoder_is_dead(seed):
     assert model.transform(patches).reshape(32, 6, 81).std(axis=0).min() > 0
 
 
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode is a prototype")
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-def test_cuda_gives_the_cpus_loss():
-    graph, features, start = problem(1, 20, 8)
+@pytest.mark.parametrize(("n_channels", "layout"), [(1, sparse.csr_array), (3, np.asarray)])
+def test_cuda_gives_the_cpus_gradients_without_waiting(n_channels, layout):
+    graph, features, start = problem(n_channels, 20, 8)
 
-    def loss(device):
-        objective = graph_autoencoder.Objective(sparse.csr_array(features), graph, PAPER, device)
+    def gradients(device):
+        compute = graph_autoencoder.Gradients(layout(features), graph, PAPER, device)
         weights = [torch.tensor(array, device=device) for array in start]
-        return float(objective(weights, torch.arange(N_SPOTS, device=device).flip(0)))
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            return compute(weights, send(np.roll(np.arange(N_SPOTS), 7), device))
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
 
-    assert loss(torch.device("cuda")) == pytest.approx(loss(torch.device("cpu")), rel=1e-4)
+    found, expected = gradients(torch.device("cuda")), gradients(CPU)
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-5, check_device=False)

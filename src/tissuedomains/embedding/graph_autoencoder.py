@@ -4,69 +4,122 @@ The model is `Z = L X W1`, `H = L Z W2`, with its own `W1` and `W2` for each cha
 linear, so neither the loss nor the principal components need the spots × features matrix `H`.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy import linalg, sparse
 from torch import Tensor
-from torch.nn import functional
 
 from tissuedomains.core.arrays import Floats, Matrix
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.components import covariance, leading_axes
 from tissuedomains.embedding.sparse_product import SparseOperator
-from tissuedomains.embedding.training import choose_device, minimise, uniform
+from tissuedomains.embedding.training import choose_device, minimise, send, uniform
 from tissuedomains.spatial.graph import Graph
 
 # Past this margin a pair's loss is below 1e-13, and its gradient would turn denormal and slow.
 SETTLED_MARGIN = 30.0
 
+type Operator = Callable[[Tensor], Tensor]
 
-class Objective:
-    """The training loss of one section's features, laid out spots × (channels · features)."""
+
+class _Term(NamedTuple):
+    """One contrast term's gradients. That of the other view is `crossed * keys`."""
+
+    own: Tensor
+    crossed: Tensor
+    keys: Tensor
+    scorer: Tensor
+    bias: Tensor
+
+
+class Gradients:
+    """The gradients of the training loss, for features laid out spots × (channels · features).
+
+    They are written out, which spares the loss itself and most of the temporary arrays.
+    """
 
     def __init__(
         self, features: Matrix, graph: Graph, settings: Settings, device: torch.device
     ) -> None:
-        self._settings = settings
-        self._size = features.shape[0] * features.shape[1]
+        self._error_weight = 2 * settings.reconstruction_weight / math.prod(features.shape)
+        self._contrast_weight = settings.contrast_weight
+        # `L` is symmetric, and so is its own transpose.
         self._convolve = SparseOperator(graph.convolution(), device)
-        self._readout = SparseOperator(graph.readout(), device)
-        is_sparse = sparse.issparse(features)
-        self._energy = float(np.square(features.data if is_sparse else features, dtype=float).sum())
-        self._features = (
-            SparseOperator(features, device) if is_sparse else torch.tensor(features, device=device)
-        )
+        self._readout, self._readout_back = _both_ways(graph.readout(), device)
+        self._project, self._project_back = _both_ways(features, device)
 
-    def __call__(self, weights: Sequence[Tensor], shuffle: Tensor) -> Tensor:
+    def __call__(self, weights: Sequence[Tensor], shuffle: Tensor) -> list[Tensor]:
         encoder, decoder, scorer, bias = weights
-        encoded, matched = self._project(torch.cat([encoder, decoder.mT], dim=2)).chunk(2, dim=2)
+        encoded = self._project(encoder.transpose(0, 1))
         # Shuffling the rows of X is shuffling the rows of X W1.
-        latent = self._convolve(torch.stack([encoded, encoded.index_select(0, shuffle)], dim=1))
-        hidden = self._convolve(latent[:, 0])
-        gram = torch.einsum("nch,nck->chk", hidden, hidden)
-        error = self._energy - 2 * (hidden * matched).sum() + (gram * (decoder @ decoder.mT)).sum()
+        real, shuffled = self._convolve(encoded), self._convolve(encoded.index_select(0, shuffle))
+        d_hidden, d_decoder = self._reconstruction(self._convolve(real), decoder)
+        real, shuffled = real.relu_(), shuffled.relu_()
+        first = self._contrast(real, shuffled, scorer, bias)
+        second = self._contrast(shuffled, real, scorer, bias)
+        d_real = first.own.addcmul_(second.keys, second.crossed).mul_(real.sign_())
+        d_shuffled = second.own.addcmul_(first.keys, first.crossed).mul_(shuffled.sign_())
+        d_real.add_(self._convolve(d_hidden), alpha=self._error_weight)
+        d_encoded = encoded.index_copy_(0, shuffle, self._convolve(d_shuffled))
+        return [
+            self._project_back(d_encoded.add_(self._convolve(d_real))).transpose(0, 1),
+            d_decoder.mul_(self._error_weight),
+            first.scorer + second.scorer,
+            first.bias + second.bias,
+        ]
+
+    def _reconstruction(self, hidden: Tensor, decoder: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradients of ‖X − U W2‖² / 2. `U` is spots × channels × width."""
+        by_channel = hidden.transpose(0, 1)
+        d_hidden = (by_channel @ (decoder @ decoder.mT)).transpose(0, 1)
+        d_decoder = by_channel.mT @ by_channel @ decoder
         return (
-            self._settings.reconstruction_weight * error / self._size
-            + self._settings.contrast_weight * self._contrast(latent.relu(), scorer, bias)
+            d_hidden.sub_(self._project(decoder.permute(2, 0, 1))),
+            d_decoder.sub_(self._project_back(hidden).permute(1, 2, 0)),
         )
 
-    def _project(self, weights: Tensor) -> Tensor:
-        """Each channel's features times that channel's weights: spots × channels × width."""
-        if isinstance(self._features, SparseOperator):
-            return self._features(weights.transpose(0, 1))
-        by_channel = self._features.unflatten(1, (len(weights), -1)).to(weights.dtype)
-        return torch.einsum("ncf,cfh->nch", by_channel, weights)
+    def _contrast(self, own: Tensor, other: Tensor, scorer: Tensor, bias: Tensor) -> _Term:
+        """The term that tells `own` from `other`, by the context of `own`. Both are `ReLU(Z)`."""
+        unit = self._readout(own)
+        scale = _dot(unit, unit).clamp_(min=1e-24).rsqrt_()
+        context = unit.mul_(scale).sigmoid()
+        keys, weight = context @ scorer.T, self._contrast_weight / (2 * scale.numel())
+        d_matched = _doubt(_dot(own, keys) + bias).mul_(-weight)
+        d_crossed = _doubt(-_dot(other, keys) - bias).mul_(weight)
+        d_keys = (other * d_crossed).addcmul_(own, d_matched)
+        d_scorer = d_keys.flatten(0, 1).T @ context.flatten(0, 1)
+        d_unit = (d_keys @ scorer).mul_(context.addcmul_(context, context, value=-1))
+        d_unit.addcmul_(unit, _dot(unit, d_unit), value=-1).mul_(scale)
+        d_own = self._readout_back(d_unit).addcmul_(keys, d_matched)
+        return _Term(d_own, d_crossed, keys, d_scorer, (d_matched + d_crossed).sum()[None])
 
-    def _contrast(self, latent: Tensor, scorer: Tensor, bias: Tensor) -> Tensor:
-        """Both terms. `latent` is spots × (real, shuffled) × channels × width."""
-        context = functional.normalize(self._readout(latent), dim=3).sigmoid() @ scorer.T
-        own = (latent * context).sum(dim=3) + bias
-        crossed = (latent.flip(1) * context).sum(dim=3) + bias
-        margins = torch.stack([own, -crossed]).clamp(max=SETTLED_MARGIN)
-        return 2 * functional.softplus(-margins).mean()
+
+def _dot(first: Tensor, second: Tensor) -> Tensor:
+    return torch.linalg.vecdot(first, second)[..., None]
+
+
+def _doubt(margins: Tensor) -> Tensor:
+    """How fast the binary cross-entropy falls as the margin grows."""
+    return margins.clamp_(max=SETTLED_MARGIN).neg_().sigmoid_()
+
+
+def _both_ways(matrix: Matrix, device: torch.device) -> tuple[Operator, Operator]:
+    """A matrix's product, and its transpose's. Each channel of a dense one has its own."""
+    if sparse.issparse(matrix):
+        return SparseOperator(matrix, device), SparseOperator(matrix.T, device)
+    dense = torch.tensor(matrix, device=device)
+
+    def product(operand: Tensor, *axes: int) -> Tensor:
+        blocks = dense.to(operand.dtype).unflatten(1, (operand.shape[1], -1)).permute(*axes)
+        # With the thin factor on the left, this is four times as fast.
+        return (operand.permute(1, 2, 0) @ blocks).permute(2, 0, 1).contiguous()
+
+    return lambda weights: product(weights, 1, 2, 0), lambda rows: product(rows, 1, 0, 2)
 
 
 def starting_weights(
@@ -97,12 +150,10 @@ def fit_graph_autoencoder(
     Returns the loadings that take `L L X` to the principal components of `H`.
     """
     device = choose_device(settings.device, 4.0 * features.size * width * settings.graph_steps)
-    objective = Objective(features, graph, settings, device)
+    gradients = Gradients(features, graph, settings, device)
     n_spots, n_columns = features.shape
     encoder, decoder, _, _ = minimise(
-        lambda weights: objective(
-            weights, torch.as_tensor(rng.permutation(n_spots), device=device)
-        ),
+        lambda weights: gradients(weights, send(rng.permutation(n_spots), device)),
         starting_weights(n_channels, n_columns // n_channels, width, rng),
         n_steps=settings.graph_steps,
         learning_rate=settings.learning_rate,

@@ -11,7 +11,7 @@ from torch.nn import functional
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
-from tissuedomains.embedding.training import choose_device, minimise, torch_threads, uniform
+from tissuedomains.embedding.training import choose_device, minimise, send, torch_threads, uniform
 
 KERNEL_SIZES = (5, 5, 6, 6)
 # Spots are packed as the channels of one depthwise convolution, which fills the CPU's vector
@@ -44,13 +44,16 @@ def fit_patch_autoencoder(
     per_step = OPERATIONS_PER_PIXEL * patches[: settings.patch_batch].size
     device = choose_device(settings.device, per_step * settings.patch_steps)
 
-    def loss(weights: Sequence[Tensor]) -> Tensor:
+    def gradients(weights: Sequence[Tensor]) -> Sequence[Tensor]:
         rows = rng.choice(len(patches), min(settings.patch_batch, len(patches)), replace=False)
-        batch = pack(torch.as_tensor(patches[rows], device=device))
-        return functional.mse_loss(decode(encode(batch, weights), weights), batch)
+        batch = pack(send(patches[rows], device))
+        with torch.enable_grad():
+            leaves = [weight.detach().requires_grad_() for weight in weights]
+            loss = functional.mse_loss(decode(encode(batch, leaves), leaves), batch)
+        return torch.autograd.grad(loss, leaves)
 
     weights = minimise(
-        loss,
+        gradients,
         starting_weights(patches.shape[1], rng),
         n_steps=settings.patch_steps,
         learning_rate=settings.learning_rate,

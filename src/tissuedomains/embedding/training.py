@@ -1,12 +1,15 @@
-"""What the two autoencoders share: the device, seeded weights and the Adam loop."""
+"""What the networks share: the device, seeded weights and the Adam loop."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
+from torch.optim.adam import adam
 
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError
@@ -15,6 +18,10 @@ from tissuedomains.core.progress import Progress
 
 # A CPU does this many in the few seconds that starting CUDA takes.
 WORTH_A_GPU = 3e10
+ADAM: dict[str, Any] = {
+    "beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0,
+    "amsgrad": False, "maximize": False, "fused": True,
+}  # fmt: skip
 
 
 @contextmanager
@@ -43,8 +50,16 @@ def uniform(rng: np.random.Generator, bound: float, *shape: int) -> Floats:
     return rng.uniform(-bound, bound, shape).astype(np.float32)
 
 
+def send(array: NDArray[Any], device: torch.device) -> Tensor:
+    """From pinned memory, a copy joins the GPU's queue. Otherwise it waits for the queue to end."""
+    tensor = torch.as_tensor(array)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def minimise(
-    loss: Callable[[Sequence[Tensor]], Tensor],
+    gradients: Callable[[Sequence[Tensor]], Sequence[Tensor]],
     start: Sequence[Floats],
     *,
     n_steps: int,
@@ -52,15 +67,16 @@ def minimise(
     device: torch.device,
     progress: Progress,
 ) -> list[Floats]:
-    """Take Adam steps on `loss` from `start`, and return the weights reached."""
-    with torch.inference_mode(False), torch.enable_grad(), torch_threads():
-        weights = [torch.tensor(array, device=device, requires_grad=True) for array in start]
-        optimiser = torch.optim.Adam(weights, lr=learning_rate, fused=True)
+    """Take Adam steps from `start`, and return the weights reached."""
+    with torch.inference_mode(False), torch.no_grad(), torch_threads():
+        weights = [torch.tensor(array, device=device) for array in start]
+        means, squares = ([torch.zeros_like(one) for one in weights] for _ in range(2))
+        steps = [torch.zeros((), device=device) for _ in weights]
         for _ in progress.track(range(n_steps), n_steps):
-            optimiser.zero_grad()
-            loss(weights).backward()
-            optimiser.step()
-    fitted = [weight.detach().cpu().numpy() for weight in weights]
+            slopes = [one.contiguous() for one in gradients(weights)]
+            # The class `Adam` would import PyTorch's compiler, which takes seconds.
+            adam(weights, slopes, means, squares, [], steps, lr=learning_rate, **ADAM)
+    fitted = [weight.cpu().numpy() for weight in weights]
     if not all(np.isfinite(weight).all() for weight in fitted):
         raise InputError("Training diverged. Lower --learning-rate.")
     return fitted
