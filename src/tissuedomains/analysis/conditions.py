@@ -13,6 +13,8 @@ from tissuedomains.core.parallel import n_threads
 FEWEST_REPLICATES = 2
 # A gene is tested if two replicates have this many counts of it.
 FEWEST_COUNTS = 5
+# Of a log area: outlines are not known to better than about 1%.
+LEAST_SIZE_VARIANCE = 1e-4
 GENE_COLUMNS = {
     "baseMean": "mean_count",
     "log2FoldChange": "log2_fold_change",
@@ -80,6 +82,23 @@ def compare_shares(spots: pd.DataFrame, design: Design) -> pd.DataFrame:
     shares = shares_of(spots)
     tests = t_tests(np.arcsin(np.sqrt(shares)), shares, design, (0.25 / spots.sum(axis=1)).mean())
     return adjusted(tests.rename(columns={"value": "share", "control_value": "control_share"}))
+
+
+def compare_numbers(numbers: pd.DataFrame, areas: pd.Series, design: Design) -> pd.DataFrame:
+    """On the root of each domain's structures per area. Takes replicates × domains."""
+    densities = numbers.div(areas, axis=0)
+    return t_tests(np.sqrt(densities), densities, design, (0.25 / areas).mean())
+
+
+def compare_sizes(areas: pd.Series, design: Design) -> pd.DataFrame:
+    """On each replicate's mean log area. Takes one domain's areas, by replicate."""
+    logged = np.log(areas).groupby(level=0)
+    means, own = logged.mean().to_frame(areas.name), design.among(logged.mean().index)
+    within = np.nan_to_num(logged.var().mean())
+    tests = t_tests(
+        means, means, own, max(within * (1 / logged.size()).mean(), LEAST_SIZE_VARIANCE)
+    )
+    return tests.assign(value=np.exp(tests["value"]), control_value=np.exp(tests["control_value"]))
 
 
 def t_tests(

@@ -2,11 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
-from tissuedomains.analysis.conditions import adjusted, compare_genes, compare_shares, shares_of
-from tissuedomains.api.explain import labelled_parts, pseudobulk
+from tissuedomains.analysis.conditions import (
+    adjusted,
+    compare_genes,
+    compare_numbers,
+    compare_shares,
+    compare_sizes,
+    shares_of,
+)
+from tissuedomains.api.explain import MIXED_UNITS, ground_of, pseudobulk
+from tissuedomains.api.labelled import by_sample
+from tissuedomains.api.structures import measured
 from tissuedomains.cohort.design import (
     USUAL_CONDITION,
     design_columns,
@@ -14,8 +24,8 @@ from tissuedomains.cohort.design import (
     replicate_design,
 )
 from tissuedomains.cohort.sections import Sections, as_list
-from tissuedomains.core.errors import InputError
-from tissuedomains.core.progress import Progress
+from tissuedomains.core.errors import InputError, examples
+from tissuedomains.core.progress import Progress, WarningProgress
 from tissuedomains.core.settings import Settings, resolve
 from tissuedomains.readers import samples
 
@@ -37,15 +47,7 @@ def domain_shares(adata: Sections, key: str = "domain") -> pd.DataFrame:
 
 
 def _labels(adata: Sections, key: str) -> dict[str, pd.Series]:
-    return {name: obs[key] for name, obs in _obs_by_sample(adata, key).items()}
-
-
-def _obs_by_sample(adata: Sections, key: str) -> dict[str, pd.DataFrame]:
-    owners = as_list(adata)
-    return {
-        part.name: owners[part.owner].obs.iloc[slice(None) if part.rows is None else part.rows]
-        for part in labelled_parts(adata, key)
-    }
+    return {name: one.obs[key] for name, one in by_sample(adata, key).items()}
 
 
 def spot_counts(labels: dict[str, pd.Series]) -> pd.DataFrame:
@@ -81,14 +83,47 @@ def compare_conditions(
         Whether to test genes, which needs the `conditions` extra.
     """
     roles = {"condition": condition, "control": control, "donor": donor, "covariates": covariates}
-    obs, stored = _obs_by_sample(adata, key), as_list(adata)[0].uns.get(key, {}).get("settings", {})
-    given = {name: value for name, value in roles.items() if value}
-    settings = design_settings({"condition": USUAL_CONDITION, **stored, **given})
-    facts = [samples.facts(own, design_columns(settings)) for own in obs.values()]
-    table = design_table(list(obs), facts, settings)
+    table, settings = _design(adata, key, roles)
     sums = pseudobulk(adata, key) if genes else None
     spots = spot_counts(_labels(adata, key))
-    return run_tests(spots, sums, table, settings, progress or Progress())
+    return run_tests(spots, sums, table, settings, progress or WarningProgress())
+
+
+def compare_structures(
+    adata: Sections,
+    condition: str | None = None,
+    *,
+    control: str | None = None,
+    donor: str | None = None,
+    covariates: Sequence[str] = (),
+    min_spots: int = 1,
+    key: str = "domain",
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Test the number and the size of each domain's structures between conditions.
+
+    Takes the arguments of `compare_conditions`. Structures with fewer than `min_spots` are ignored.
+
+    Returns
+    -------
+    A row for each `domain`, `measure` and `condition`. The `value` of "number" is structures per
+    mm² of labelled tissue (per million square units without a scale). That of "size" is the
+    geometric mean area of the structures that the section's edge does not cut.
+    """
+    roles = {"condition": condition, "control": control, "donor": donor, "covariates": covariates}
+    table, settings = _design(adata, key, roles)
+    each = by_sample(adata, key).items()
+    structures = pd.concat([measured(ground_of(one, key), name)[0] for name, one in each])
+    return structure_tests(structures, table, settings, progress or WarningProgress(), min_spots)
+
+
+def _design(adata: Sections, key: str, roles: dict[str, Any]) -> tuple[pd.DataFrame, Settings]:
+    """The samples' columns, in the roles that are given or else were recorded by the fit."""
+    sections, stored = by_sample(adata, key), as_list(adata)[0].uns.get(key, {}).get("settings", {})
+    given = {name: value for name, value in roles.items() if value}
+    settings = design_settings({"condition": USUAL_CONDITION, **stored, **given})
+    facts = [samples.facts(one.obs, design_columns(settings)) for one in sections.values()]
+    return design_table(list(sections), facts, settings), settings
 
 
 def design_settings(recorded: dict[str, object]) -> Settings:
@@ -123,3 +158,35 @@ def run_tests(
         return ConditionTests(shares, None)
     found = adjusted(pd.concat(tables, names=["domain"]).reset_index("domain"))
     return ConditionTests(shares, found.sort_values("p_value", kind="stable", ignore_index=True))
+
+
+def structure_tests(
+    structures: pd.DataFrame,
+    table: pd.DataFrame,
+    settings: Settings,
+    progress: Progress,
+    min_spots: int = 1,
+) -> pd.DataFrame:
+    """`structures` is the table of `find_structures`, and `table` the samples' columns."""
+    if structures["unit"].nunique() > 1:
+        raise InputError(MIXED_UNITS)
+    replicates, design = replicate_design(table, settings)
+    structures = structures.set_axis(replicates[structures["sample"]].array)
+    areas = structures["area"].groupby(level=0).sum()[design.conditions.index] / 1e6
+    is_counted = structures["spots"] >= min_spots
+    numbers = is_counted.groupby([structures.index, structures["domain"]], sort=False).sum()
+    numbers = numbers.unstack(fill_value=0).loc[areas.index, structures["domain"].unique()]
+    tests, untested = [compare_numbers(numbers, areas, design).assign(measure="number")], []
+    whole = structures[is_counted & ~structures["at_edge"]]
+    for domain, own in whole.groupby("domain", sort=False)["area"]:
+        try:
+            tests.append(compare_sizes(own.rename(domain), design).assign(measure="size"))
+        except InputError:
+            untested.append(domain)
+    if untested:
+        progress.note(
+            f"Too few replicates have whole structures of {examples(untested, 12)} to test sizes."
+        )
+    found = adjusted(pd.concat(tests))
+    found.insert(1, "measure", found.pop("measure"))
+    return found

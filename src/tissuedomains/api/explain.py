@@ -6,18 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
 from tissuedomains.analysis.geometry import Territory, territory
 from tissuedomains.analysis.markers import MAX_GROUPS, RankSums, marker_table, rank_sums
-from tissuedomains.api.pooling import Pool, pools
-from tissuedomains.api.results import stored_sample_key, stored_samples
-from tissuedomains.cohort.sections import Part, Sections, as_list, parts_of
-from tissuedomains.core.arrays import Floats, Ints
+from tissuedomains.analysis.totals import group_sums
+from tissuedomains.api.labelled import labels_of, with_counts
+from tissuedomains.api.pooling import NO_COUNTS, Pool, pools, shared_assays
+from tissuedomains.api.results import stored_samples
+from tissuedomains.cohort.sections import Sections
+from tissuedomains.core.arrays import Bools, Floats, Ints
 from tissuedomains.core.errors import InputError
-from tissuedomains.readers import features, spots
+from tissuedomains.readers import spots
 from tissuedomains.readers.bundled import microns_per_unit
-from tissuedomains.readers.samples import subset
+
+MIXED_UNITS = "Only some sections have a known scale. Give the others --coordinate-unit or --pitch."
 
 
 @dataclass(frozen=True)
@@ -42,44 +44,24 @@ def tally(found: Iterable[Pool]) -> Tallies:
             raise InputError(
                 f"Markers need at most {MAX_GROUPS} labels, and there are {len(names)}."
             )
-        members = sparse.csr_array(
-            (np.ones(len(codes)), (codes, np.arange(len(codes)))), (len(names), len(codes))
-        )
         ranks = rank_sums(pool.expression, codes, len(names))
-        tallies[pool.assay] = Tally(names, pool.genes, ranks, (members @ pool.counts).toarray())
+        counts = group_sums(pool.counts, codes, len(names))
+        tallies[pool.assay] = Tally(names, pool.genes, ranks, counts)
     return tallies
 
 
-def labelled_parts(adata: Sections, key: str) -> list[Part]:
-    if any(key not in one.obs for one in as_list(adata)):
-        raise InputError(
-            f"obs has no column {key!r}. Run td.find_domains or td.find_regions first."
-        )
-    return parts_of(adata, lambda one: stored_sample_key(one, key))
-
-
 def _tally_each(adata: Sections, key: str) -> dict[str, Tallies]:
-    owners = as_list(adata)
-    return {
-        part.name: tally(pools(subset(owners[part.owner], part.rows), key))
-        for part in labelled_parts(adata, key)
-    }
+    return {name: tally(pools(one, key)) for name, one in with_counts(adata, key)}
 
 
 def shared_features(sections: Sequence[Tallies]) -> dict[str, tuple[pd.Index, list[Ints]]]:
-    """For each assay that every section has: the features' names, and their columns in each."""
-    shared = {
-        assay: features.shared_features([one[assay].features for one in sections])
-        for assay in sections[0]
-        if all(assay in one for one in sections)
-    }
-    return {assay: found for assay, found in shared.items() if len(found[0])}
+    return shared_assays(sections)
 
 
 def _required(sections: Sequence[Tallies]) -> dict[str, tuple[pd.Index, list[Ints]]]:
-    if shared := shared_features(sections):
+    if shared := shared_assays(sections):
         return shared
-    raise InputError("This needs counts in every section, of features that they share.")
+    raise InputError(NO_COUNTS)
 
 
 def find_markers(adata: Sections, key: str = "domain") -> pd.DataFrame:
@@ -134,6 +116,45 @@ def summed_counts(sections: dict[str, Tallies], key: str) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
+class Ground:
+    """One section's labels as areas, in the plane of x and y."""
+
+    names: pd.Index
+    placed: Bools
+    """The spots that have coordinates. `places` and `codes` are theirs."""
+    places: Floats
+    codes: Ints
+    territory: Territory
+    microns: float | None
+    """In a unit of the coordinates."""
+
+    @property
+    def scale(self) -> float:
+        return self.microns or 1.0
+
+    @property
+    def unit(self) -> str:
+        return "µm" if self.microns else "coordinate units"
+
+    def for_all_spots(self, values: Floats | Ints) -> Floats:
+        full = np.full(len(self.placed), np.nan)
+        full[self.placed] = values
+        return full
+
+
+def ground_of(adata: AnnData, key: str) -> Ground:
+    labels, places = labels_of(adata, key), spots.coordinates(adata)[:, :2].astype(float)
+    if stored_samples(adata, key):
+        raise InputError("This AnnData holds several sections. Measure one at a time.")
+    placed = np.isfinite(places).all(axis=1)
+    places, codes = places[placed], labels.cat.codes.to_numpy(int)[placed]
+    if not (codes >= 0).any():
+        raise InputError(f"No spot has both coordinates and a label in obs[{key!r}].")
+    areas = territory(places, codes)
+    return Ground(labels.cat.categories, placed, places, codes, areas, known_scale(adata, key))
+
+
+@dataclass(frozen=True)
 class Shapes:
     """Lengths are in `unit`: microns where the scale is known, else the coordinates' own."""
 
@@ -144,36 +165,28 @@ class Shapes:
     """Each pair of domains that touch, and the length of their border."""
     border_distance: pd.Series
     """From each spot to the edge of its domain."""
-    territory: Territory
+    ground: Ground
+
+    @property
+    def territory(self) -> Territory:
+        return self.ground.territory
 
 
 def measure_domains(adata: AnnData, key: str = "domain") -> Shapes:
     """Areas, shared borders and each spot's distance to its border, in the plane of x and y."""
-    if key not in adata.obs:
-        raise InputError(
-            f"obs has no column {key!r}. Run td.find_domains or td.find_regions first."
-        )
-    if stored_samples(adata, key):
-        raise InputError("This AnnData holds several sections. Measure one at a time.")
-    labels, places = (
-        adata.obs[key].astype("category"),
-        spots.coordinates(adata)[:, :2].astype(float),
-    )
-    placed, names = np.isfinite(places).all(axis=1), labels.cat.categories
-    ground = territory(places[placed], labels.cat.codes.to_numpy()[placed])
-    microns = known_scale(adata, key)
-    scale = microns or 1.0
-    sizes = {"spots": labels.value_counts(sort=False), "area": ground.areas(len(names)) * scale**2}
-    lengths = np.triu(ground.borders(len(names))) * scale
+    ground, labels = ground_of(adata, key), adata.obs[key].astype("category")
+    names, raster, scale = labels.cat.categories, ground.territory, ground.scale
+    sizes = {"spots": labels.value_counts(sort=False), "area": raster.areas(len(names)) * scale**2}
+    lengths = np.triu(raster.borders(len(names))) * scale
     first, second = np.nonzero(lengths)
-    borders = pd.DataFrame(
-        {"first": names[first], "second": names[second], "length": lengths[first, second]}
-    )
-    distances = pd.Series(np.nan, adata.obs_names)
-    distances[placed] = ground.border_distances(places[placed]) * scale
-    unit = "µm" if microns else "coordinate units"
+    borders = {"first": names[first], "second": names[second], "length": lengths[first, second]}
+    distances = ground.for_all_spots(raster.nearest_border(ground.places)[0] * scale)
     return Shapes(
-        unit, pd.DataFrame(sizes).rename_axis(key), borders, distances.where(labels.notna()), ground
+        ground.unit,
+        pd.DataFrame(sizes).rename_axis(key),
+        pd.DataFrame(borders),
+        pd.Series(distances, adata.obs_names).where(labels.notna().to_numpy()),
+        ground,
     )
 
 

@@ -8,9 +8,9 @@ from tissuedomains.analysis import prediction
 from tissuedomains.analysis.factor_links import factor_genes, relative_activity
 from tissuedomains.analysis.factors import fit_factors
 from tissuedomains.api.encoding import stream
-from tissuedomains.api.explain import labelled_parts
+from tissuedomains.api.labelled import with_counts
 from tissuedomains.api.pooling import Pool, required_pools
-from tissuedomains.cohort.sections import Sections, as_list
+from tissuedomains.cohort.sections import Sections
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Bools, Floats
 from tissuedomains.core.errors import InputError
@@ -19,7 +19,6 @@ from tissuedomains.core.progress import Progress
 from tissuedomains.embedding.components import principal_components
 from tissuedomains.embedding.scaling import column_moments
 from tissuedomains.readers import spots
-from tissuedomains.readers.samples import subset
 
 FACTOR_GENES = 5000
 GAMMA_PRIOR = 0.1
@@ -108,7 +107,7 @@ def predict_genes(adata: Sections, *, key: str = "region", seed: int = 0) -> pd.
     baseline. `attrs` has the validation, and both means over the training spots' 50 most
     variable genes.
     """
-    sections = [subset(as_list(adata)[one.owner], one.rows) for one in labelled_parts(adata, key)]
+    sections = [one for _, one in with_counts(adata, key)]
     pooled, names, rng = (
         pooled_counts(sections, key),
         keys.ResultKeys(key),

@@ -1,0 +1,114 @@
+"""The connected pieces of each domain, and their shapes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from tissuedomains.analysis.geometry import STAIRCASE, Territory
+from tissuedomains.core.arrays import Floats, Ints, Sparse
+
+
+@dataclass(frozen=True)
+class Structures:
+    """Numbered from 0 by label, and the one with most spots first. Units are the coordinates'."""
+
+    of_spots: Ints
+    """-1 for a spot without a label."""
+    table: pd.DataFrame
+    borders: Sparse
+    """Structures × labels: the length of their shared border."""
+
+
+@dataclass(frozen=True)
+class Runs:
+    """A raster as runs of equal pixels, which are far fewer than the pixels."""
+
+    starts: Ints
+    pieces: Ints
+    """Each run's connected piece. Piece 0 surrounds the tissue."""
+
+    def pieces_at(self, pixels: Ints) -> Ints:
+        return self.pieces[np.searchsorted(self.starts, pixels, "right") - 1]
+
+
+def connected_runs(raster: Ints) -> Runs:
+    """Pixels are connected through their sides. The raster's rim must have one value."""
+    flat, width = raster.ravel(), raster.shape[1]
+    starts = np.flatnonzero(np.concatenate([[True], flat[1:] != flat[:-1]]))
+    # Two runs that overlap do so at the start of one of them.
+    own, beside = (
+        np.tile(np.arange(len(starts)), 2),
+        np.concatenate([starts - width, starts + width]),
+    )
+    beside = beside.clip(0, len(flat) - 1)
+    is_same = flat[beside] == flat[starts[own]]
+    pairs = own[is_same], np.searchsorted(starts, beside[is_same], "right") - 1
+    links = sparse.csr_array((np.ones(is_same.sum(), bool), pairs), (len(starts),) * 2)
+    return Runs(starts, connected_components(links, directed=False)[1])
+
+
+def find_structures(ground: Territory, coordinates: Floats, labels: Ints, count: int) -> Structures:
+    """`ground` is the territory of these spots, whose `labels` are below `count`."""
+    runs = connected_runs(ground.codes)
+    pieces = _pieces_of_spots(ground, runs, coordinates, labels)
+    sizes = np.bincount(pieces[labels >= 0], minlength=runs.pieces.max() + 1)
+    codes, kept = np.zeros(len(sizes), int), np.flatnonzero(sizes)
+    codes[pieces[labels >= 0]] = labels[labels >= 0]
+    kept = kept[np.lexsort([-sizes[kept], codes[kept]])]
+    numbers = np.full(len(sizes), -1)
+    numbers[kept] = np.arange(len(kept))
+    of_spots = np.where(labels >= 0, numbers[pieces], -1)
+
+    first, second = ground.crossings
+    own, facing = runs.pieces_at(np.concatenate([first, second])), np.concatenate([second, first])
+    faced, step = ground.codes.take(facing), ground.pixel * STAIRCASE
+    contacts = (np.full((faced >= 0).sum(), step), (own[faced >= 0], faced[faced >= 0]))
+    at_edge = np.isin(kept, own[np.roll(own, len(first)) == 0])
+    area, long, short = _moments(ground, runs, len(sizes))[:, kept]
+    x, y = (np.bincount(of_spots + 1, axis)[1:] / sizes[kept] for axis in coordinates.T)
+    columns = {
+        "domain": codes[kept],
+        "spots": sizes[kept],
+        "area": area * ground.pixel**2,
+        "perimeter": np.bincount(own, minlength=len(sizes))[kept].clip(4) * step,
+        "length": 4 * np.sqrt(long) * ground.pixel,
+        "width": 4 * np.sqrt(short) * ground.pixel,
+        "compactness": area / (2 * np.pi * (long + short)),
+        "x": x,
+        "y": y,
+        "at_edge": at_edge,
+    }
+    borders = sparse.csr_array(contacts, (len(sizes), count))[kept]
+    return Structures(of_spots, pd.DataFrame(columns), borders)
+
+
+def _pieces_of_spots(ground: Territory, runs: Runs, coordinates: Floats, labels: Ints) -> Ints:
+    """A spot whose pixel went to another label joins a piece beside it, or else stands alone."""
+    pixels = ground.pixels_of(coordinates)
+    hidden = np.flatnonzero((ground.codes.take(pixels) != labels) & (labels >= 0))
+    around = (
+        pixels[hidden, None] + np.add.outer([-1, 0, 1], np.r_[-1:2] * ground.codes.shape[1]).ravel()
+    )
+    is_own = ground.codes.take(around) == labels[hidden, None]
+    pixels[hidden] = around[np.arange(len(hidden)), is_own.argmax(axis=1)]
+    pieces, alone = runs.pieces_at(pixels), hidden[~is_own.any(axis=1)]
+    pieces[alone] = runs.pieces.max() + 1 + np.arange(len(alone))
+    return pieces
+
+
+def _moments(ground: Territory, runs: Runs, count: int) -> Floats:
+    """In pixels: each piece's area, and its variances along its long and its short axis."""
+    lengths = np.diff(runs.starts, append=ground.codes.size).astype(float)
+    rows, columns = np.divmod(runs.starts, ground.codes.shape[1])
+    area = np.bincount(runs.pieces, lengths, count).clip(1)
+
+    def mean(values: Floats | Ints) -> Floats:
+        return np.bincount(runs.pieces, lengths * values, count) / area
+
+    x, y = (axis - mean(axis)[runs.pieces] for axis in (columns + lengths / 2, rows))
+    xx, yy, xy = mean(x * x + (lengths**2 - 1) / 12) + 1 / 12, mean(y * y) + 1 / 12, mean(x * y)
+    gap = np.hypot((xx - yy) / 2, xy)
+    return np.array([area, (xx + yy) / 2 + gap, (xx + yy) / 2 - gap])

@@ -1,0 +1,61 @@
+"""The labelled sections of what a caller gave, one at a time."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from tissuedomains.api.results import stored_sample_key
+from tissuedomains.cohort.sections import Part, Sections, as_list, parts_of
+from tissuedomains.core.arrays import Floats
+from tissuedomains.core.errors import InputError
+from tissuedomains.readers.samples import repeats_allowed, subset
+
+
+def labels_of(adata: AnnData, key: str) -> pd.Series:
+    """Categorical, with text for names."""
+    if key not in adata.obs:
+        raise InputError(
+            f"obs has no column {key!r}. Run td.find_domains or td.find_regions first."
+        )
+    return adata.obs[key].astype("category").cat.rename_categories(str)
+
+
+def all_names(labels: Iterable[pd.Series]) -> pd.Index:
+    """The categories of several sections, in order of first appearance."""
+    return pd.Index([name for one in labels for name in one.cat.categories], dtype="str").unique()
+
+
+def labelled_parts(adata: Sections, key: str) -> list[Part]:
+    for one in as_list(adata):
+        labels_of(one, key)
+    return parts_of(adata, lambda one: stored_sample_key(one, key))
+
+
+def by_sample(adata: Sections, key: str) -> dict[str, AnnData]:
+    """For reading labels and coordinates. Nothing is copied, and counts may be absent."""
+    owners = as_list(adata)
+    with repeats_allowed():
+        return {
+            part.name: owners[part.owner] if part.rows is None else owners[part.owner][part.rows]
+            for part in labelled_parts(adata, key)
+        }
+
+
+def with_counts(adata: Sections, key: str) -> Iterator[tuple[str, AnnData]]:
+    owners = as_list(adata)
+    for part in labelled_parts(adata, key):
+        yield part.name, subset(owners[part.owner], part.rows)
+
+
+def by_owner(
+    adata: Sections, key: str, values: Mapping[str, Floats]
+) -> Iterator[tuple[AnnData, Floats]]:
+    """Each AnnData that the caller gave, and its samples' values in the order of its spots."""
+    parts = labelled_parts(adata, key)
+    for number, owner in enumerate(as_list(adata)):
+        joined = np.full(owner.n_obs, np.nan)
+        for part in (part for part in parts if part.owner == number):
+            joined[slice(None) if part.rows is None else part.rows] = values[part.name]
+        yield owner, joined
