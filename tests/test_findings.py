@@ -145,6 +145,16 @@ def test_structures_of_known_shapes_and_their_counts():
     np.testing.assert_array_equal(structure_counts(adata).to_df(), expected)
 
 
+def test_touching_discs_are_split_at_their_neck_and_other_shapes_are_not():
+    picture = discs(70, (15, 15, 10), (35, 15, 10), (20, 50, 12))
+    picture[45:56, 15:26], picture[5:65, 55:61] = -1, 1
+    whole, split = (find_structures(painted(picture), split=split) for split in (False, True))
+    assert ((whole["domain"] == "1").sum(), (split["domain"] == "1").sum()) == (3, 4)
+    halves = split[split["neighbours"] == "0; 1"]
+    np.testing.assert_allclose(halves["area"], [np.pi * 1e4] * 2, rtol=0.03)
+    assert split["area"].sum() == pytest.approx(whole["area"].sum())
+
+
 def test_loose_tissue_stays_whole_and_every_labelled_cell_has_a_structure():
     rng = np.random.default_rng(0)
     places = np.vstack(

@@ -94,9 +94,14 @@ class Territory:
         return shapely.MultiPolygon(polygons).simplify(self.pixel / 100)
 
 
-def territory(coordinates: Floats, labels: Ints) -> Territory:
-    """Spots with the code -1 hold their ground, and leave a hole."""
+def territory(coordinates: Floats, labels: Ints, parts: Ints | None = None) -> Territory:
+    """Spots with the code -1 hold their ground, and leave a hole.
+
+    With `parts`, which divide the labels, the same areas carry those codes instead.
+    """
     usual, spacings = _spacings(coordinates, labels)
+    if parts is not None:
+        spacings, labels = spacings[labels_of_parts(labels, parts)], parts
     sides = np.ptp(coordinates, axis=0) + 2 * (REACH + 1) * spacings.max()
     most = np.clip(MOST_PIXELS_PER_SPOT * len(labels), 4 * USUAL_PIXELS, MOST_PIXELS)
     pixel = max(
@@ -123,6 +128,13 @@ def territory(coordinates: Floats, labels: Ints) -> Territory:
     beyond, depths = _nearest(squared > (REACH * spacing) ** 2)
     codes[(depths <= ((REACH - EDGE) * spacing.take(beyond)) ** 2) & (squared > 0)] = -1
     return Territory(codes, origin, float(pixel), usual)
+
+
+def labels_of_parts(labels: Ints, parts: Ints) -> Ints:
+    """Each part's label, and then -1 for the part -1."""
+    found = np.full(parts.max() + 2, -1)
+    found[parts] = labels
+    return found
 
 
 def _spacings(coordinates: Floats, labels: Ints) -> tuple[float, Floats]:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from tissuedomains.analysis.geometry import STAIRCASE, Territory
+from tissuedomains.analysis.geometry import STAIRCASE, Territory, labels_of_parts
 from tissuedomains.core.arrays import Floats, Ints, Sparse
 
 
@@ -50,10 +50,16 @@ def connected_runs(raster: Ints) -> Runs:
     return Runs(starts, connected_components(links, directed=False)[1])
 
 
-def find_structures(ground: Territory, coordinates: Floats, labels: Ints, count: int) -> Structures:
-    """`ground` is the territory of these spots, whose `labels` are below `count`."""
+def find_structures(
+    ground: Territory, coordinates: Floats, labels: Ints, count: int, parts: Ints | None = None
+) -> Structures:
+    """`ground` is the territory of these spots, whose `labels` are below `count`.
+
+    With `parts`, it is that of those, and no structure spans two of them.
+    """
+    parts = labels if parts is None else parts
     runs = connected_runs(ground.codes)
-    pieces = _pieces_of_spots(ground, runs, coordinates, labels)
+    pieces = _pieces_of_spots(ground, runs, coordinates, parts)
     sizes = np.bincount(pieces[labels >= 0], minlength=runs.pieces.max() + 1)
     codes, kept = np.zeros(len(sizes), int), np.flatnonzero(sizes)
     codes[pieces[labels >= 0]] = labels[labels >= 0]
@@ -64,7 +70,8 @@ def find_structures(ground: Territory, coordinates: Floats, labels: Ints, count:
 
     first, second = ground.crossings
     own, facing = runs.pieces_at(np.concatenate([first, second])), np.concatenate([second, first])
-    faced, step = ground.codes.take(facing), ground.pixel * STAIRCASE
+    faced = labels_of_parts(labels, parts)[ground.codes.take(facing)]
+    step = ground.pixel * STAIRCASE
     contacts = (np.full((faced >= 0).sum(), step), (own[faced >= 0], faced[faced >= 0]))
     at_edge = np.isin(kept, own[np.roll(own, len(first)) == 0])
     area, long, short = _moments(ground, runs, len(sizes))[:, kept]

@@ -97,12 +97,14 @@ def compare_structures(
     donor: str | None = None,
     covariates: Sequence[str] = (),
     min_spots: int = 1,
+    split: bool = False,
     key: str = "domain",
     progress: Progress | None = None,
 ) -> pd.DataFrame:
     """Test the number and the size of each domain's structures between conditions.
 
-    Takes the arguments of `compare_conditions`. Structures with fewer than `min_spots` are ignored.
+    Takes the arguments of `compare_conditions`, and `split` as in `find_structures`. Structures
+    with fewer than `min_spots` are ignored.
 
     Returns
     -------
@@ -113,7 +115,7 @@ def compare_structures(
     roles = {"condition": condition, "control": control, "donor": donor, "covariates": covariates}
     table, settings = _design(adata, key, roles)
     each = by_sample(adata, key).items()
-    structures = pd.concat([measured(ground_of(one, key), name)[0] for name, one in each])
+    structures = pd.concat([measured(ground_of(one, key), name, split)[0] for name, one in each])
     return structure_tests(structures, table, settings, progress or WarningProgress(), min_spots)
 
 

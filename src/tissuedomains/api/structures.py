@@ -8,6 +8,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from tissuedomains.analysis import structures
+from tissuedomains.analysis.geometry import territory
+from tissuedomains.analysis.necks import lobes
 from tissuedomains.analysis.totals import members_of
 from tissuedomains.api.explain import Ground, Shapes, ground_of
 from tissuedomains.api.labelled import by_owner, by_sample, with_counts
@@ -19,8 +21,10 @@ from tissuedomains.core.keys import ResultKeys
 from tissuedomains.readers.features import shared_features
 
 
-def find_structures(adata: Sections, key: str = "domain") -> pd.DataFrame:
+def find_structures(adata: Sections, key: str = "domain", *, split: bool = False) -> pd.DataFrame:
     """Find the connected pieces of each label of `obs[key]`, in the plane of x and y.
+
+    With `split`, a piece is cut where it narrows, so that follicles that touch are told apart.
 
     Returns
     -------
@@ -36,7 +40,7 @@ def find_structures(adata: Sections, key: str = "domain") -> pd.DataFrame:
     """
     tables, numbers = [], {}
     for name, one in by_sample(adata, key).items():
-        table, numbers[name] = measured(ground_of(one, key), name)
+        table, numbers[name] = measured(ground_of(one, key), name, split)
         tables.append(table)
     for owner, own in by_owner(adata, key, numbers):
         _store(owner, own, key)
@@ -50,11 +54,13 @@ def structures_of(adata: AnnData, shapes: Shapes, sample: str, key: str) -> pd.D
     return table
 
 
-def measured(ground: Ground, sample: str) -> tuple[pd.DataFrame, Floats]:
+def measured(ground: Ground, sample: str, split: bool = False) -> tuple[pd.DataFrame, Floats]:
     """The table, and each spot's structure or NaN."""
-    found = structures.find_structures(
-        ground.territory, ground.places, ground.codes, len(ground.names)
-    )
+    areas, spots, parts = ground.territory, (ground.places, ground.codes), None
+    if split:
+        parts = lobes(areas, *spots)
+        areas = territory(*spots, parts)
+    found = structures.find_structures(areas, *spots, len(ground.names), parts)
     table = found.table.assign(
         neighbours=_neighbours(found.borders, ground.names), unit=ground.unit
     )
@@ -78,11 +84,12 @@ def _store(adata: AnnData, numbers: Floats, key: str) -> None:
     adata.obs[ResultKeys(key).structure] = pd.Categorical.from_codes(codes, categories)
 
 
-def structure_counts(adata: Sections, key: str = "domain") -> AnnData:
+def structure_counts(adata: Sections, key: str = "domain", *, split: bool = False) -> AnnData:
     """Structures × features: summed raw counts, with the table of `find_structures` as `obs`."""
     tables, sums, panels = [], [], []
     for name, one in with_counts(adata, key):
-        (table, numbers), pool = measured(ground_of(one, key), name), required_pools(one, key)[0]
+        table, numbers = measured(ground_of(one, key), name, split)
+        pool = required_pools(one, key)[0]
         codes = np.nan_to_num(numbers[pool.rows[0]]).astype(int) - 1
         tables.append(table)
         sums.append(members_of(codes, len(table)) @ pool.counts)
