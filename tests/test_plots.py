@@ -14,9 +14,10 @@ from PIL import Image
 from scipy.spatial.distance import cdist
 
 import tissuedomains as td
+from tissuedomains.api.gradients import find_gradients
+from tissuedomains.api.structures import find_structures
 from tissuedomains.plotting import raster
 from tissuedomains.plotting.colours import colours_of, palette
-from tissuedomains.plotting.expression import expression_of, standardised_means
 
 AWKWARD = ["$a^$", "_hidden", "皮质 <b>"]
 
@@ -166,14 +167,14 @@ def test_plots_draw_into_given_axes_and_show_on_request(monkeypatch):
     pyplot.close(figure)
 
 
-def test_the_heat_map_holds_standardised_means():
+def test_the_heat_map_holds_standardised_means(tmp_path):
     adata = strip()
     names = adata.var_names[:4].tolist()
     logged = np.log1p(adata.to_df().div(adata.X.sum(axis=1), axis=0) * 1e4)[names]
     naive = (logged.groupby(adata.obs["domain"]).mean() - logged.mean()) / logged.std()
-    halves = [adata[:250].copy(), adata[250:].copy()]
-    found = standardised_means(halves, expression_of(halves, names, "domain"), "domain")
-    np.testing.assert_allclose(found, naive, atol=1e-4)
+    ax = td.pl.marker_heatmap(adata, names, dpi=50, save=tmp_path / "a.png").axes[0]
+    order = [text.get_text() for text in ax.get_yticklabels()]
+    np.testing.assert_allclose(ax.collections[0].get_array(), naive.loc[order], atol=1e-4)
 
 
 def test_colours_follow_the_palette_then_scanpy_then_the_number():
@@ -202,3 +203,35 @@ def test_an_impossible_figure_is_refused(style, message, tmp_path):
     with pytest.raises(td.InputError, match=message):
         td.pl.domains(strip(50), save=tmp_path / "a.png", **style)
     assert not list(tmp_path.iterdir())
+
+
+def test_composition_shows_the_mean_over_samples_that_have_the_domain(tmp_path):
+    rows = [("a", "1", "T", 1, 2), ("b", "1", "T", 0.5, 1), ("b", "1", "$B^", 0.5, 1)]
+    rows += [("b", "2", "T", 0, 0), ("b", "2", "$B^", 1, 4)]
+    table = pd.DataFrame(rows, columns=["sample", "domain", "cell_type", "share", "enrichment"])
+    (ax,) = td.pl.composition(table, save=tmp_path / "a.svg").axes
+    widths = [np.ptp(part.vertices[:, 0]) for part in ax.collections[0].get_paths()]
+    assert widths == [0.75, 0.25, 0, 1]
+    ax = td.pl.enrichment(table, save=tmp_path / "a.svg").axes[0]
+    np.testing.assert_allclose(ax.collections[0].get_array(), [[np.log2(1.5), -3], [0, 2]])
+    assert {"$B^", "Enrichment (log2)"} < set(texts_in(tmp_path / "a.svg"))
+    with pytest.raises(td.InputError, match="score_signatures"):
+        td.pl.signatures(table)
+
+
+def test_structures_are_numbered_as_in_their_table(tmp_path):
+    table = find_structures(adata := strip(names=AWKWARD))
+    (ax,) = td.pl.structures(adata, AWKWARD[1], save=tmp_path / "a.svg").axes
+    (number,) = (text for text in ax.texts if text.get_text().isdecimal())
+    assert table.set_index("structure")["domain"][int(number.get_text())] == AWKWARD[1]
+    assert 1000 < number.get_position()[0] < 2000
+    (ax,) = td.pl.structure_sizes(table, save=tmp_path / "a.svg").axes
+    np.testing.assert_allclose(ax.collections[0].get_offsets()[:, 0], table["area"])
+
+
+def test_gradients_show_the_strongest_features_in_the_order_of_their_peaks(tmp_path):
+    found = find_gradients(strip(names=AWKWARD), layers="all")
+    (ax,) = td.pl.gradients(found, save=tmp_path / "a.svg").axes
+    shown = [text.get_text() for text in ax.get_legend().get_texts()]
+    assert shown == ["$g^0", "$g^1", "$g^2"]
+    assert [int(line.get_xdata()[line.get_ydata().argmax()]) for line in ax.lines[:3]] == [0, 1, 2]

@@ -126,7 +126,7 @@ def _framed(
         )
         right = spare + GAP + key_width + MARGIN
         width = (sheet.width or min(left + max(wanted, 20) + right, TWO_COLUMNS)) - left - right
-    turned = (sheet.text_width(across) + 1) * len(across) > width
+    turned = (sheet.text_width(across) + 0.6) * len(across) > width
     if not sheet.borrowed:
         names = sheet.text_width(across) + 1 if turned else sheet.line * 1.3
         below = MARGIN + names + 1.2 * sheet.line * bool(labels[0])

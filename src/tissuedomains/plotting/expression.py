@@ -12,8 +12,16 @@ from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 
 from tissuedomains.api.explain import find_markers, top_markers
-from tissuedomains.api.pooling import Pool, required_pools
-from tissuedomains.cohort.sections import Sections, as_list
+from tissuedomains.api.labelled import with_counts
+from tissuedomains.api.pooling import (
+    NO_COUNTS,
+    Expression,
+    Pool,
+    expression_means,
+    expression_totals,
+    required_pools,
+)
+from tissuedomains.cohort.sections import Sections
 from tissuedomains.core.arrays import Bools, Floats, Ints
 from tissuedomains.core.errors import InputError
 from tissuedomains.plotting.charts import heat_map
@@ -33,7 +41,7 @@ UNIT = "Log-normalised expression"
 
 @dataclass(frozen=True)
 class Gene:
-    """One gene in one AnnData, as sparse as it is stored."""
+    """One gene in one section, as sparse as it is stored."""
 
     measured: Bools
     rows: Ints
@@ -45,18 +53,13 @@ class Gene:
         return values
 
 
-type Expression = Sequence[Mapping[str, Gene]]
-"""The same genes, for each AnnData."""
+type Levels = Sequence[Mapping[str, Gene]]
+"""The same genes, for each section."""
 
 
 def genes_in(pools: Sequence[Pool], names: Sequence[str]) -> dict[str, Gene]:
-    """From the pools of one AnnData."""
-    offered = [gene for pool in pools for gene in pool.genes.tolist()]
-    places = find_features(names, pd.Index(offered))
-    if (places < 0).any():
-        missing = names[places.argmin()]
-        raise InputError(f"There is no gene or protein {missing!r} here. Check adata.var_names.")
-    found = {}
+    """From the pools of one section."""
+    places, found = _places(names, [pool.genes for pool in pools]), {}
     for pool in pools:
         own = np.flatnonzero((places >= 0) & (places < len(pool.genes)))
         columns, rows = pool.counts[:, places[own]].tocsc(), np.flatnonzero(pool.rows[0])
@@ -67,21 +70,33 @@ def genes_in(pools: Sequence[Pool], names: Sequence[str]) -> dict[str, Gene]:
     return {name: found[name] for name in names}
 
 
+def _places(names: Sequence[str], panels: Sequence[pd.Index]) -> Ints:
+    """Among the panels, end to end."""
+    places = find_features(names, panels[0].append(panels[1:]))
+    if (places < 0).any():
+        missing = names[places.argmin()]
+        raise InputError(f"There is no gene or protein {missing!r} here. Check adata.var_names.")
+    return places
+
+
 def best_markers(markers: pd.DataFrame, each: int, most: int) -> list[str]:
     """Up to `each` of every domain. Where those are too many, every domain gives fewer."""
     each = min(each, max(most // max(markers["domain"].nunique(), 1), 1))
     return top_markers(markers, each)["feature"].unique()[:most].tolist()
 
 
-def expression_of(
-    adata: Sections, names: Genes, key: str, each: int = 1, most: int = MOST_GENES
-) -> Expression:
-    """By default, of each domain's top markers."""
+def expression_of(adata: Sections, names: Genes, key: str) -> Levels:
+    names = _named(adata, names, key, 1, MOST_GENES)
+    return [genes_in(required_pools(one, key), names) for _, one in with_counts(adata, key)]
+
+
+def _named(adata: Sections, names: Genes, key: str, each: int, most: int) -> list[str]:
+    """By default each domain's top markers."""
     if names is None:
         names = best_markers(find_markers(adata, key), each, most)
     if not len(names := [names] if isinstance(names, str) else list(names)):
         raise InputError("There are no genes to show. Name some.")
-    return [genes_in(required_pools(one, key), names) for one in as_list(adata)]
+    return names
 
 
 def genes(
@@ -99,7 +114,7 @@ def genes(
 
 def gene_maps(
     adata: Sections,
-    expression: Expression,
+    expression: Levels,
     key: str,
     *,
     cmap: str | Colormap = "viridis",
@@ -124,11 +139,11 @@ def gene_maps(
             panel_title(views, view, name if is_one else f"{name} (max {tops[name]:.1f})"),
             bar.of(gene.dense()[view.rows] * (bar.high / tops[name])),
         )
-        for view in views
-        for name, gene in expression[view.owner].items()
+        for view, own in zip(views, expression, strict=True)
+        for name, gene in own.items()
     ]
-    columns = None if is_one or len(views) == 1 else len(tops)
-    return tissue_maps(panels, bar, ax, is_simulated(adata), columns=columns, **page)
+    page.setdefault("columns", None if is_one or len(views) == 1 else len(tops))
+    return tissue_maps(panels, bar, ax, is_simulated(adata), **page)
 
 
 def marker_heatmap(
@@ -141,49 +156,41 @@ def marker_heatmap(
     **page: Unpack[Page],
 ) -> Figure:
     """Top markers' standardised means in each domain, beside a dendrogram of the domains."""
-    expression = expression_of(adata, names, key, 5, MOST_IN_A_HEAT_MAP)
-    return gene_heat_map(adata, expression, key, cmap=cmap, ax=ax, **page)
+    names = _named(adata, names, key, 5, MOST_IN_A_HEAT_MAP)
+    totals = [expression_totals(required_pools(one, key)) for _, one in with_counts(adata, key)]
+    table = standardised_means(totals, names)
+    return gene_heat_map(table, key, simulated=is_simulated(adata), cmap=cmap, ax=ax, **page)
 
 
 def gene_heat_map(
-    adata: Sections,
-    expression: Expression,
+    table: pd.DataFrame,
     key: str,
     *,
+    simulated: bool,
     cmap: str | Colormap = "RdBu_r",
     ax: Targets = None,
     **page: Unpack[Page],
 ) -> Figure:
-    with drawing(ax, is_simulated(adata), **page) as sheet:
+    with drawing(ax, simulated, **page) as sheet:
         bar = ColourBar("Mean expression (z-score)", -2, 2, cmap)
-        table = standardised_means(adata, expression, key)
         heat_map(sheet, table, bar, numbered=False, tree=True, labels=("", key))
     return sheet.figure
 
 
-def _codes(adata: Sections, key: str) -> tuple[pd.Index, list[Ints]]:
-    """All the labels, and each AnnData's codes among them."""
-    names = pd.Index(list(colours_of(adata, key)))
-    labels = [one.obs[key].astype("category").cat for one in as_list(adata)]
-    return names, [
-        np.append(names.get_indexer(own.categories.astype(str)), -1)[own.codes] for own in labels
-    ]
-
-
-def standardised_means(adata: Sections, expression: Expression, key: str) -> pd.DataFrame:
+def standardised_means(
+    sections: Sequence[Mapping[str, Expression]], names: Sequence[str]
+) -> pd.DataFrame:
     """Labels × genes: how far a label's mean lies from that of all spots, in their SD."""
-    names, codes = _codes(adata, key)
-    sizes, sums, squares = np.zeros((3, len(names), len(expression[0])))
-    for own, found in zip(codes, expression, strict=True):
-        for column, gene in enumerate(found.values()):
-            sizes[:, column] += np.bincount(own[gene.measured], minlength=len(names))
-            sums[:, column] += np.bincount(own[gene.rows], gene.values, len(names))
-            squares[:, column] += np.bincount(own[gene.rows], gene.values**2, len(names))
-    count = np.maximum(sizes.sum(axis=0), 2)
-    mean = sums.sum(axis=0) / count
-    spread = np.sqrt(np.maximum(squares.sum(axis=0) - count * mean**2, 1e-6) / (count - 1))
-    means = sums / np.where(sizes, sizes, np.nan)
-    return pd.DataFrame((means - mean) / spread, names, list(expression[0])).dropna(how="all")
+    labels = pd.Index([name for one in sections for own in one.values() for name in own.groups])
+    if not (assays := expression_means(sections, labels := labels.unique()).values()):
+        raise InputError(NO_COUNTS)
+    places = _places(names, [features for features, _ in assays])
+    scores = [
+        np.where(one.sizes[:, None], one.means - one.overall, np.nan)
+        / np.sqrt(one.variances + 1e-9)
+        for _, one in assays
+    ]
+    return pd.DataFrame(np.hstack(scores)[:, places], labels, list(names)).dropna(how="all")
 
 
 def violins(
@@ -216,7 +223,7 @@ def boxes(
 
 def distributions(
     adata: Sections,
-    expression: Expression,
+    expression: Levels,
     key: str,
     *,
     as_violins: bool,
@@ -225,7 +232,13 @@ def distributions(
     **page: Unpack[Page],
 ) -> Figure:
     colours, names = colours_of(adata, key, palette), list(expression[0])
-    codes, labels = np.concatenate(_codes(adata, key)[1]), wrapped(colours)
+    found = pd.concat(
+        [
+            view.adata.obs[key].astype("category").cat.rename_categories(str)
+            for view in views_of(adata, key)
+        ]
+    )
+    codes, labels = pd.Index(list(colours)).get_indexer(found), wrapped(colours)
     with drawing(ax, is_simulated(adata), **page) as sheet:
         width = min(sheet.text_width(wrapped(names)) + 22 + 8 * len(colours), TWO_COLUMNS)
         turned = (longest := sheet.text_width(labels)) > 6

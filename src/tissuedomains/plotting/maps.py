@@ -74,12 +74,12 @@ def domains(
     views, owners = views_of(adata, key, [key]), as_list(adata)
     shown: Legend | ColourBar
     if all(_is_measured(one.obs[key]) for one in owners):
-        values = [numbers(view, owners[view.owner].obs[key]) for view in views]
+        values = [numbers(view, view.adata.obs[key]) for view in views]
         shown = ColourBar(key, *limits(values), cmap)
         colours, key = [shown.of(own) for own in values], ""
     else:
         shown = Legend(colours_of(adata, key, palette))
-        colours = [labelled(view, owners[view.owner].obs[key], shown) for view in views]
+        colours = [labelled(view, view.adata.obs[key], shown) for view in views]
     return tissue_maps(
         section_panels(views, colours, key if title is None else title, image),
         shown,
@@ -109,8 +109,8 @@ def confidence(
 ) -> Figure:
     """Draw each spot's confidence in its domain."""
     name, bar = ResultKeys(key).confidence, ColourBar("Confidence", 0, 1, cmap)
-    views, owners = views_of(adata, key, [name]), as_list(adata)
-    colours = [bar.of(numbers(view, owners[view.owner].obs[name])) for view in views]
+    views = views_of(adata, key, [name])
+    colours = [bar.of(numbers(view, view.adata.obs[name])) for view in views]
     return tissue_maps(section_panels(views, colours, ""), bar, ax, is_simulated(adata), **page)
 
 
@@ -126,14 +126,14 @@ def each_domain(
     views, colours = views_of(adata, key, [key]), colours_of(adata, key, palette)
     panels = []
     for view in views:
-        labels = as_list(adata)[view.owner].obs[key].astype("category").cat
+        labels = view.adata.obs[key].astype("category").cat
         codes, names = labels.codes.to_numpy()[view.rows], labels.categories.astype(str)
         for name, colour in colours.items():
             is_inside = np.append(names == name, False)[codes]
             faces = as_bytes([UNLABELLED, colour])[is_inside.view(np.uint8)]
             panels.append(Panel(view, panel_title(views, view, name), faces))
-    columns = len(colours) if len(views) > 1 else None
-    return tissue_maps(panels, None, ax, is_simulated(adata), columns=columns, **page)
+    page.setdefault("columns", len(colours) if len(views) > 1 else None)
+    return tissue_maps(panels, None, ax, is_simulated(adata), **page)
 
 
 def _is_measured(column: pd.Series) -> bool:

@@ -46,11 +46,11 @@ def umap(
     if any(name not in one.obsm for one in owners):
         raise InputError(f"obsm has no {name!r}. Run td.find_domains first.")
     legend, rng = Legend(colours_of(adata, key, palette)), np.random.default_rng(seed)
-    share, points, colours = MOST_IN_A_UMAP / sum(len(view.rows) for view in views), [], []
+    share, points, colours = MOST_IN_A_UMAP / sum(len(view.places) for view in views), [], []
     for view in views:
-        own = owners[view.owner]
-        chosen = own.obs[key].notna().to_numpy()[view.rows] & (rng.random(len(view.rows)) < share)
-        points.append(own.obsm[name][view.rows[chosen]])
+        own = view.adata
+        chosen = own.obs[key].notna().to_numpy()[view.rows] & (rng.random(len(view.places)) < share)
+        points.append(own.obsm[name][view.rows][chosen])
         colours.append(labelled(view, own.obs[key], legend)[chosen])
     order = rng.permutation(sum(map(len, points)))
     x, y = embed(np.vstack(points)[order], 2, seed).T

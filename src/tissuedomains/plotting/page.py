@@ -26,7 +26,7 @@ ONE_COLUMN, TWO_COLUMNS, TALLEST = 89.0, 180.0, 225.0
 PRINT_DPI, SCREEN_DPI = 300, 150
 MOST_PIXELS = 250_000_000
 MARGIN = 1.5
-LONGEST_LINE = 32
+LONGEST_LINE = 40
 # Journals ask for Arial. Liberation Sans has its measures, and matplotlib brings DejaVu Sans.
 FONTS, FALLBACK_FONT = ("Arial", "Liberation Sans"), "DejaVu Sans"
 SAVING: Any = {

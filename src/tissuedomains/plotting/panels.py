@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Unpack
+from typing import Any, Unpack
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -45,6 +45,7 @@ SIZE_OVER_A_PICTURE = 0.8
 class MapPage(Page, total=False):
     """The keywords of every map. `td.pl.domains` describes them."""
 
+    columns: int | None
     crop: Bounds | None
     size: float | None
     alpha: float
@@ -60,20 +61,19 @@ class Panel:
 
 
 def tissue_maps(
-    panels: Sequence[Panel],
-    key: Key | None,
-    ax: Targets,
-    simulated: bool,
-    *,
-    columns: int | None = None,
-    crop: Bounds | None = None,
-    size: float | None = None,
-    alpha: float = 1.0,
-    **page: Unpack[Page],
+    panels: Sequence[Panel], key: Key | None, ax: Targets, simulated: bool, **page: Unpack[MapPage]
 ) -> Figure:
-    with drawing(ax, simulated, **page) as sheet:
-        draw_maps(sheet, panels, key, columns=columns, crop=crop, size=size, alpha=alpha)
+    style, rest = split_keywords(page)
+    with drawing(ax, simulated, **rest) as sheet:
+        draw_maps(sheet, panels, key, **style)
     return sheet.figure
+
+
+def split_keywords(page: MapPage) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those for the maps, and those for the page."""
+    own = MapPage.__optional_keys__ - Page.__optional_keys__
+    style = {name: value for name, value in page.items() if name in own}
+    return style, {name: value for name, value in page.items() if name not in own}
 
 
 def draw_maps(
@@ -90,6 +90,8 @@ def draw_maps(
         raise InputError(f"A figure holds 1 to {MOST_PANELS} maps, and this has {len(panels):,}.")
     if not 0 <= alpha <= 1 or not (size is None or 0 < size <= 20):
         raise InputError("alpha must be from 0 to 1, and size above 0 and at most 20.")
+    if columns is not None and columns < 1:
+        raise InputError(f"columns must be at least 1, not {columns}.")
     frames, one_scale = _frames([panel.view for panel in panels], crop)
     if sheet.borrowed:
         axes, key_box, room = sheet.given(len(panels)), None, math.inf
@@ -193,7 +195,7 @@ def _lay_out(
             room,
             is_beside,
         )
-        for count in ([columns] if columns else range(1, len(panels) + 1))
+        for count in ([min(columns, len(panels))] if columns else range(1, len(panels) + 1))
         for is_beside in (True, False)
     ]
     plan = max(plans, key=lambda plan: plan.cell[0] * (1.3 if plan.is_beside else 1))

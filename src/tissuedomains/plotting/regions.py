@@ -36,7 +36,7 @@ def patches(
     """The spots on the image, with one spot's window: a check of the placement and the scale."""
     window = region_record(as_list(adata)[0], key)["settings"]["window"]
     views = views_of(adata, key)
-    dots = [as_bytes([MARKER]).repeat(len(view.rows), axis=0) for view in views]
+    dots = [as_bytes([MARKER]).repeat(len(view.places), axis=0) for view in views]
     panels = section_panels(views, dots, f"Spots, and one window of {window:g} µm", image=True)
     with drawing(ax, is_simulated(adata), **page) as sheet:
         for own, view in zip(draw_maps(sheet, panels, size=0.3), views, strict=True):
@@ -51,14 +51,14 @@ def patches(
 
 def morphology(adata: Sections, key: str = "region", **page: Unpack[Page]) -> Figure:
     """Three reduced features as colours, alone and on the tissue, and each count's score."""
-    owners = as_list(adata)
-    records, views = [region_record(one, key) for one in owners], views_of(adata, key)
+    views = views_of(adata, key)
+    records = [region_record(view.adata, key) for view in views]
     columns = 3 if any(record.get("count_scores") for record in records) else 2
     with drawing(None, is_simulated(adata), **page) as sheet:
         sheet.open(60 * columns, 60 * len(views), layout="constrained")
         cells = sheet.figure.add_gridspec(len(views), columns)
         for row, view in enumerate(views):
-            rgb = owners[view.owner].obsm[ResultKeys(key).rgb][view.rows]
+            rgb = view.adata.obsm[ResultKeys(key).rgb][view.rows]
             known = np.isfinite(rgb).all(axis=1)
             space, shown = sheet.figure.add_subplot(cells[row, 0], projection="3d"), rgb[known]
             shown = shown[:: len(shown) // MOST_SCATTERED + 1]
@@ -75,7 +75,7 @@ def morphology(adata: Sections, key: str = "region", **page: Unpack[Page]) -> Fi
                 sheet.part(sheet.figure.add_subplot(cells[row, 1])),
                 [Panel(view, title, faces, True)],
             )
-            if scores := records[view.owner].get("count_scores"):
+            if scores := records[row].get("count_scores"):
                 ax = sheet.figure.add_subplot(cells[row, 2])
                 ax.bar(list(scores), list(scores.values()), color=BARS)
                 ax.axhline(0.9 * max(scores.values()), color="black", linestyle="--")
@@ -93,15 +93,16 @@ def dice(
     **page: Unpack[Page],
 ) -> Figure:
     """The domains, an annotation (a series, or a column of `obs`), and their Dice matrix."""
-    owners, is_column = as_list(adata), isinstance(annotation, str)
+    is_column = isinstance(annotation, str)
     views = views_of(adata, key, [key, annotation] if is_column else [key])
-    if not is_column and len(owners) > 1:
+    if not is_column and len(as_list(adata)) > 1:
         raise InputError("For several AnnData, put the annotation in a column of obs and name it.")
+    owners = [view.adata for view in views]
     references = [
         one.obs[annotation] if is_column else annotation.reindex(one.obs_names) for one in owners
     ]  # type: ignore[union-attr]
     found = Legend(colours_of(adata, key, palette))
-    names = references[0].astype("category").cat.categories
+    names = pd.concat(references).astype("category").cat.categories
     annotated = Legend(colours_of(adata, annotation) if is_column else colours_for(names))
     with drawing(None, is_simulated(adata), **page) as sheet:
         maps_height = max(55 * min(_tallness(views[0]), 1.3), 30) + 8
@@ -109,10 +110,10 @@ def dice(
         heights = [maps_height] * len(views) + [matrix_height]
         sheet.open(TWO_COLUMNS, sum(heights), layout="constrained")
         *rows, last = sheet.figure.subfigures(len(heights), height_ratios=heights)
-        for row, view in zip(rows, views, strict=True):
+        for row, view, reference in zip(rows, views, references, strict=True):
             own = (
-                (key, owners[view.owner].obs[key], found),
-                ("annotation", references[view.owner], annotated),
+                (key, view.adata.obs[key], found),
+                ("annotation", reference, annotated),
             )
             for ax, (title, labels, legend) in zip(row.subplots(1, 2), own, strict=True):
                 panel = Panel(

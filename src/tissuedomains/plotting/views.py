@@ -38,13 +38,11 @@ TOUCHING, FILLING_A_GRID, FILLING = 0.5, 0.72, 0.9
 @dataclass
 class View:
     name: str
-    owner: int
-    """Which of the given AnnData holds it."""
-    rows: Ints
-    """Its spots there, apart from those without a place."""
-    places: Floats
     adata: AnnData
     """The section alone, perhaps without its counts."""
+    rows: Ints | slice
+    """Its spots that have a place."""
+    places: Floats
     key: str
     _last: tuple[Any, raster.Cover] | None = field(default=None, repr=False)
 
@@ -104,20 +102,14 @@ def views_of(adata: Sections, key: str, needed: Sequence[str] = ()) -> list[View
     key = next((name for name in (key, "domain", "region") if _is_result(owners[0], name)), key)
     views = []
     for part in parts_of(adata, lambda one: stored_sample_key(one, key)):
-        own = owners[part.owner]
-        places = spots.coordinates(own)
-        rows = np.arange(own.n_obs) if part.rows is None else part.rows
-        if part.rows is not None:
-            with repeats_allowed():
-                own = AnnData(
-                    obs=own.obs.iloc[rows], obsm={keys.SPATIAL: places[rows]}, uns=own.uns
-                )
-        places = np.asarray((places if part.rows is None else places[rows])[:, :2], float)
-        if not (placed := np.isfinite(places[:, 0] + places[:, 1])).all():
-            rows, places = rows[placed], places[placed]
-        if not len(rows):
+        with repeats_allowed():
+            own = owners[part.owner] if part.rows is None else owners[part.owner][part.rows]
+        places = np.asarray(spots.coordinates(own)[:, :2], float)
+        placed = np.isfinite(places[:, 0] + places[:, 1])
+        rows = slice(None) if placed.all() else np.flatnonzero(placed)
+        if not placed.any():
             raise InputError(f"The section {part.name!r} has no spot with coordinates to draw.")
-        views.append(View(part.name, part.owner, rows, places, own, key))
+        views.append(View(part.name, own, rows, places[rows], key))
     return views
 
 
