@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import tissuedomains as td
 from tissuedomains.outputs.tables import write_csv
 from tissuedomains.readers.annotation import read_annotation
-from tissuedomains.readers.count_tables import read_coordinates
+from tissuedomains.readers.coordinate_tables import read_coordinates
 
 BARCODES = pd.Index(["AAAC-1", "CCGT-1", "GGTA-1"])
 LABELS = ["Layer 1", "WM", "Layer 1"]
@@ -68,7 +68,7 @@ def test_numeric_barcodes_keep_their_digits_and_beat_row_numbers(tmp_path):
         (b"barcode,annotation\nTTTT-1,WM\n", "No barcode .* matches"),
         (CLEAN.encode() + b"AAAC-1,WM\n", "more than once"),
         (b"barcode,a,b\nAAAC-1,1,2\n", "one column of labels"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (bytes(range(128, 256)), "UTF-8"),
     ],
 )
 def test_an_unusable_annotation_names_the_cause(content, message, tmp_path):

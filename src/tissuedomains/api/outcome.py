@@ -89,7 +89,7 @@ def _joined(outcomes: Sequence[Outcome], positions: Sequence[Ints], whole: AnnDa
     record = {
         name: value for name, value in results[0].record.items() if name not in keys.OF_ONE_SECTION
     }
-    column = samples.sample_column(whole.obs, record["settings"]["sample_key"])
+    column = samples.sample_column(whole, record["settings"]["sample_key"])
     record["sample_key"] = None if column is None else str(column.name)
     result = Result(
         joined_domains([one.domains for one in results]),

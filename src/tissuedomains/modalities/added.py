@@ -17,9 +17,9 @@ from tissuedomains.modalities.counts import is_whole
 from tissuedomains.modalities.modality import Measurement
 from tissuedomains.readers.anndata_files import read_anndata
 from tissuedomains.readers.barcodes import match_barcodes, read_by_barcode
-from tissuedomains.readers.count_tables import numeric_matrix
+from tissuedomains.readers.numerals import as_numbers, numeric_matrix
 from tissuedomains.readers.section import ANNDATA_SUFFIXES, TENX_SUFFIXES
-from tissuedomains.readers.tables import as_numbers, plain, suffix
+from tissuedomains.readers.tables import plain, suffix
 from tissuedomains.readers.tenx import read_tenx
 
 type Source = str | PathLike[str] | AnnData | pd.DataFrame | pd.Series | Matrix

@@ -8,14 +8,16 @@ import pandas as pd
 from anndata import AnnData
 
 from tissuedomains.core.arrays import Arrays, Floats, Ints, Matrix, Sparse
-from tissuedomains.core.errors import InputError
+from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
 from tissuedomains.modalities import chromatin, metabolite, precomputed, protein, rna
-from tissuedomains.modalities.counts import find_counts, stored_matrices
+from tissuedomains.modalities.counts import Stored, find_counts, stored_matrices
 from tissuedomains.modalities.modality import Measurement, measurement_of
+from tissuedomains.readers.columns import are_facts
 from tissuedomains.readers.controls import TYPE_COLUMNS, is_control
 from tissuedomains.readers.features import feature_names
+from tissuedomains.readers.measured_columns import SET_ASIDE
 from tissuedomains.readers.tables import find_column
 
 
@@ -69,11 +71,18 @@ def assay_by_feature_names(names: pd.Index) -> str | None:
 def measurements_in(adata: AnnData, assay: str, progress: Progress) -> dict[str, Measurement]:
     """The assays that have any counts. `assay` is what the whole matrix holds, or `auto`."""
     places = stored_matrices(adata)
+    if assay != "precomputed":
+        places = (_without_facts(one, progress) for one in places)
+    if aside := list(adata.uns.get(SET_ASIDE, [])):
+        progress.note(f"The columns {examples(aside, 8)} describe the spots, and were not fitted.")
     if not adata.n_vars or (first := next(places, None)) is None:
         return {}
     values, features, found = first.values, first.features, None
     whole = assay if assay != "auto" else assay_by_feature_names(features.index.astype(str))
-    if whole not in ("metabolite", "precomputed"):
+    if whole is None and _is_protein_panel(adata):
+        whole = "protein"
+        found = None if first.is_signed else (values, features)
+    elif whole not in ("metabolite", "precomputed"):
         found = find_counts(chain([first], places), progress)
         values, features = found or (values, features)
     if whole != "precomputed" and found is None and first.is_signed:
@@ -90,6 +99,22 @@ def measurements_in(adata: AnnData, assay: str, progress: Progress) -> dict[str,
         if (assays == name).any()
     }
     return {name: one for name, one in found_assays.items() if one.values.nnz}
+
+
+def _without_facts(matrix: Stored, progress: Progress) -> Stored:
+    """A table that was read whole into X brings its `area` and `nCount_RNA` along."""
+    facts = are_facts(matrix.features.index)
+    if not facts.any() or facts.mean() > 0.5:
+        return matrix
+    names = examples(matrix.features.index[facts], 8)
+    progress.note(f"The features {names} describe the spots, and were not fitted.")
+    return matrix.without(facts)
+
+
+def _is_protein_panel(adata: AnnData) -> bool:
+    """As CosMx marks one."""
+    kinds = find_column(adata.obs, ["assay_type"])
+    return kinds is not None and str(kinds.iloc[0]).lower() == "protein"
 
 
 def _assay_of_each_feature(features: pd.DataFrame, usual: str, *, stated: bool) -> pd.Series:

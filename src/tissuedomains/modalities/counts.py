@@ -8,13 +8,16 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from tissuedomains.core import keys
-from tissuedomains.core.arrays import Floats, Matrix, Sparse
+from tissuedomains.core.arrays import Bools, Floats, Matrix, Sparse
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.parallel import spans, thread_map
 from tissuedomains.core.progress import Progress
 from tissuedomains.embedding.scaling import with_data
+from tissuedomains.readers.controls import TYPE_COLUMNS
+from tissuedomains.readers.measured_columns import IS_INTENSITY
+from tissuedomains.readers.tables import find_column
 
+COUNT_LAYERS = ("counts", "count", "raw_counts", "raw", "umi", "counts_raw", "raw_count")
 # log1p of any real count per million, even in base 2, is below this.
 LARGEST_LOGGED_VALUE = 21.0
 VALUES_AT_A_TIME = 1 << 18
@@ -29,14 +32,19 @@ class Stored:
     """Tidy float32 rows. They may share memory with the AnnData, so they are never written to."""
     features: pd.DataFrame
     is_signed: bool
-    is_whole: bool
+    is_raw: bool
+    """Whether it holds whole counts, apart from the brightness of stains."""
+
+    def without(self, features: Bools) -> Stored:
+        kept = np.flatnonzero(~features)
+        return stored(self.place, self.values[:, kept], self.features.iloc[kept])
 
 
 def stored_matrices(adata: AnnData) -> Iterator[Stored]:
     if adata.X is not None:
         yield stored("X", adata.X, adata.var)
     layers = {name.lower(): name for name in adata.layers if name}
-    for name in (layers[usual] for usual in keys.COUNT_LAYERS if usual in layers):
+    for name in (layers[usual] for usual in COUNT_LAYERS if usual in layers):
         yield stored(f"layers[{name!r}]", adata.layers[name], adata.var)
     if adata.raw is not None:
         yield stored("raw", adata.raw.X, adata.raw.var)
@@ -61,20 +69,31 @@ def stored(place: str, matrix: Matrix, features: pd.DataFrame) -> Stored:
     if n_zeros:
         rows = rows.copy()
         rows.eliminate_zeros()
-    return Stored(place, rows, features, bool(signed), not fractional)
+    return Stored(place, rows, features, bool(signed), not fractional or _is_raw(rows, features))
+
+
+def _is_raw(rows: Sparse, features: pd.DataFrame) -> bool:
+    """Fractions of proteins, beside whole counts of genes, are as they were measured."""
+    is_stain = np.zeros(len(features), bool)
+    if (types := find_column(features, TYPE_COLUMNS)) is not None:
+        is_stain = np.array(types.astype(str).str.contains("(?i)protein|antibody"), bool)
+        is_stain &= ~is_stain.all()
+    if IS_INTENSITY in features:
+        is_stain |= features[IS_INTENSITY].eq(True).to_numpy(bool, na_value=False)
+    return bool(is_stain.any()) and is_whole(rows.data[~is_stain[rows.indices]])
 
 
 def _check(values: Floats) -> tuple[int, int, bool, bool]:
     low, high = values.min(), values.max()
     n_broken = 0 if np.isfinite([low, high]).all() else int((~np.isfinite(values)).sum())
-    return n_broken, 0 if low > 0 else int((values == 0).sum()), low < 0, not is_whole(values)
+    return n_broken, 0 if low > 0 else int((values == 0).sum()), bool(low < 0), not is_whole(values)
 
 
 def find_counts(places: Iterable[Stored], progress: Progress) -> tuple[Sparse, pd.DataFrame] | None:
     """Whole counts from wherever they are, or else the nearest thing that can be recovered."""
     fallback = None
     for one in (one for one in places if not one.is_signed):
-        if one.is_whole:
+        if one.is_raw:
             if one.place != "X":
                 progress.note(f"X is not raw counts, so those in {one.place} were used.")
             return one.values, one.features

@@ -10,9 +10,11 @@ import anndata
 import h5py
 from anndata import AnnData
 
-from tissuedomains.core.errors import reading
+from tissuedomains.core.errors import InputError, reading
 from tissuedomains.core.limits import check_size
 from tissuedomains.core.memory import check_memory
+from tissuedomains.readers import spots
+from tissuedomains.readers.samples import sample_column
 
 
 def read_anndata(path: Path) -> AnnData:
@@ -27,6 +29,23 @@ def read_anndata(path: Path) -> AnnData:
         with h5py.File(path, "r") as file:
             _check_declared_size(path, file)
         return anndata.read_h5ad(path)
+
+
+def holds_samples(path: Path) -> bool:
+    """Whether an `.h5ad` file may be several samples, without reading its matrices."""
+    try:
+        with reading(path, "AnnData"), warnings.catch_warnings(), h5py.File(path, "r") as file:
+            warnings.simplefilter("ignore")
+            places = {
+                name: anndata.io.read_elem(stored)
+                for name, stored in file["obsm"].items()
+                if name.lower() in (*spots.MATRICES, *spots.SLIDE_MATRICES, *spots.OTHER_MATRICES)
+            }
+            adata = AnnData(obs=anndata.io.read_elem(file["obs"]), obsm=places)
+        return sample_column(adata) is not None
+    except InputError:
+        # Reading it in full tells what is wrong.
+        return True
 
 
 def obs_columns(path: Path) -> list[str]:

@@ -12,6 +12,7 @@ TYPES = r"(?i)control|codeword|blank|unassigned"
 NAMES = (
     r"(?i)blank[-_.]?\d|negprb|negative[-_.]?\d|negcontrol|systemcontrol|falsecode"
     r"|(?:unassigned|deprecated)codeword|intergenic[-_.]region|antisense_"
+    r"|negprobe|negative[-_. ]?(?:probe|control)|(?:ms|rb|rt)[-_. ]?igg(?:\d[abc]?)?$"
 )
 
 

@@ -1,4 +1,4 @@
-"""Counts and coordinates as plain tables."""
+"""Counts as a plain table: spots × features, or features × spots."""
 
 from pathlib import Path
 
@@ -8,121 +8,139 @@ from anndata import AnnData
 from scipy import sparse
 
 from tissuedomains.core import keys
-from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples
-from tissuedomains.readers.barcodes import count_matches, read_by_barcode
-from tissuedomains.readers.tables import (
-    BARCODE_COLUMNS,
-    as_numbers,
-    find_column,
-    numbers,
-    plain,
-    read_table,
+from tissuedomains.readers.barcodes import count_matches
+from tissuedomains.readers.columns import are_facts, coordinate_columns
+from tissuedomains.readers.coordinate_tables import as_facts, listed_spots, places_in
+from tissuedomains.readers.coordinate_tables import read_coordinates as read_coordinates
+from tissuedomains.readers.features import SYMBOL_COLUMNS
+from tissuedomains.readers.identifiers import (
+    are_row_numbers,
+    counts_rows,
+    identifier_columns,
+    row_names,
 )
-from tissuedomains.readers.tenx import unique_names
+from tissuedomains.readers.measured_columns import SET_ASIDE, holds_numbers, measured_columns
+from tissuedomains.readers.numerals import numeric_matrix as numeric_matrix
+from tissuedomains.readers.tables import find_column, read_table
 
 # Spatial Transcriptomics arrays name each spot by its place, such as 10x13.
 ARRAY_PLACE = r"^X?(\d+(?:\.\d+)?)x(\d+(?:\.\d+)?)$"
-SPOT_FACTS = ("z", "in_tissue", "array_row", "array_col", *keys.SAMPLE_COLUMNS)
 
 
 def read_count_table(path: Path, coordinates: Path | None) -> AnnData:
-    """Read spots × features or features × spots. The spots are the side that has coordinates."""
+    """The spots are the side that has coordinates."""
     table = read_table(path, text=False)
-    if coordinates is None and (pair := _coordinate_pair(table)):
-        return _with_own_coordinates(table, pair, path)
-    if table.columns[0] == "" and (table.iloc[:, 0] == (table.index + 1).astype(str)).all():
-        is_named_twice = pd.to_numeric(table.iloc[:, 1], errors="coerce").isna().all()
-        table = table.iloc[:, 1:] if is_named_twice else table
-    rows, columns = pd.Index(table.iloc[:, 0].astype(str).to_numpy()), table.columns[1:]
-    counts = numeric_matrix(table.iloc[:, 1:], path)
-    listed = _listed_spots(coordinates) if coordinates else None
-
-    def n_placed(names: pd.Index) -> int:
-        if listed is None:
-            return int(names.str.extract(ARRAY_PLACE)[0].notna().sum())
-        return count_matches(names, listed)
-
-    if n_placed(columns) > n_placed(rows):
-        rows, columns, counts = columns, rows, counts.T
-    if not rows.is_unique:
-        raise InputError(
-            f"{path} lists {examples(rows[rows.duplicated()])} more than once. "
-            "Give each spot its own name."
-        )
-    adata = AnnData(
-        sparse.csr_matrix(counts),
-        obs=pd.DataFrame(index=rows.astype(object)),
-        var=pd.DataFrame(index=unique_names(columns)),
-    )
-    if coordinates is None and n_placed(rows) == len(rows):
-        adata.obsm[keys.SPATIAL] = rows.str.extract(ARRAY_PLACE).to_numpy(float)
+    listed = listed_spots(coordinates) if coordinates else None
+    key, n_placed = _spot_column(table, listed)
+    if not coordinate_columns(table) and (
+        _n_placed(table.columns, listed) > n_placed or _has_places_in_rows(table)
+    ):
+        table, key = _turned(table, path), 0
+    if listed is not None and len(listed):
+        _check_named(None if key is None else table.iloc[:, key], listed, path)
+    adata = _spots(table, key, path)
+    names = adata.obs_names
+    if keys.SPATIAL not in adata.obsm:
+        if not names.is_unique:
+            raise InputError(
+                f"{path} lists {examples(names[names.duplicated()])} more than once. "
+                "Give each spot its own name."
+            )
+        if _n_placed(names, None) == len(names):
+            adata.obsm[keys.SPATIAL] = names.str.extract(ARRAY_PLACE).to_numpy(float)
     return adata
 
 
-def _coordinate_pair(table: pd.DataFrame) -> tuple[pd.Series, pd.Series] | None:
-    for names in keys.COORDINATE_COLUMNS:
-        x, y = (find_column(table, [name]) for name in names)
-        if x is not None and y is not None:
-            return x, y
-    return None
+def _n_placed(names: pd.Index | pd.Series, listed: pd.Index | None) -> int:
+    names = pd.Index(names).astype("str")
+    if listed is None:
+        return int(names.str.fullmatch(ARRAY_PLACE).sum())
+    return count_matches(names, listed)
 
 
-def _with_own_coordinates(
-    table: pd.DataFrame, pair: tuple[pd.Series, pd.Series], path: Path
-) -> AnnData:
-    """A table of spots. Its other columns of numbers, if it has any, are counts."""
-    rest = table.drop(columns=[column.name for column in pair])
-    barcodes = find_column(rest, BARCODE_COLUMNS)
-    if barcodes is None and table.columns[0] in rest:
-        barcodes = rest.iloc[:, 0]
-    if barcodes is not None:
-        rest = rest.drop(columns=[barcodes.name, ""], errors="ignore")
-    names = (table.index + 1 if barcodes is None else barcodes).astype(str)
-    is_count = [
-        plain(name) not in map(plain, SPOT_FACTS) and as_numbers(column, path).notna().mean() > 0.5
-        for name, column in rest.items()
-    ]
-    facts = rest.loc[:, ~np.array(is_count, bool)].rename(columns=plain)
-    return AnnData(
-        sparse.csr_matrix(numeric_matrix(rest.loc[:, is_count], path)),
-        obs=facts.astype("category").set_axis(pd.Index(names, dtype=object).rename(None)),
-        var=pd.DataFrame(index=unique_names(rest.columns[is_count])),
-        obsm={keys.SPATIAL: np.column_stack([numbers(column, path) for column in pair])},
-    )
+def _spot_column(table: pd.DataFrame, listed: pd.Index | None) -> tuple[int | None, int]:
+    """The column that names the rows, and how many of them have a place."""
+    likely = identifier_columns(table)
+    placed = {i: _n_placed(row_names(table, i), listed) for i in likely}
+    named = {i: n for i, n in placed.items() if not are_row_numbers(table.iloc[:, i])}
+    first = table.iloc[:, 0]
+    if (
+        listed is not None
+        and not named
+        and first.is_unique
+        and _n_placed(first, listed) >= 0.9 * len(table)
+    ):
+        return 0, len(table)
+    choices = named if any(named.values()) else placed
+    most = max(choices.values(), default=0)
+    return next(((i, n) for i, n in choices.items() if n >= 0.9 * most), (None, 0))
 
 
-def numeric_matrix(table: pd.DataFrame, source: object) -> Floats:
-    matrix = np.empty(table.shape, np.float32)
-    is_number = np.array([pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes], bool)
-    matrix[:, is_number] = table.loc[:, is_number]
-    for position in np.flatnonzero(~is_number):
-        matrix[:, position] = numbers(table.iloc[:, position], source)
-    return matrix
+def _has_places_in_rows(table: pd.DataFrame) -> bool:
+    return {"x", "y"} <= set(table.iloc[:, 0].astype("str").str.lower())
 
 
-def _listed_spots(path: Path) -> pd.Index:
-    return pd.Index(read_table(path).iloc[:, :2].to_numpy().ravel())
-
-
-def read_coordinates(path: Path, barcodes: pd.Index) -> pd.DataFrame:
-    """Each spot's x and y, and whether the file marks it as tissue."""
-    table = read_by_barcode(path, barcodes)
-    if pair := _coordinate_pair(table):
-        x, y = pair
-    else:
-        if table.shape[1] != 2:
-            raise InputError(
-                f"{path} has the columns {examples(table.columns, 8)}, and it is unclear which are "
-                "the coordinates. Name them x and y."
-            )
-        x, y = table.iloc[:, 0], table.iloc[:, 1]
-    places = pd.DataFrame({"x": numbers(x, path), "y": numbers(y, path)})
-    if (flags := find_column(table, [keys.IN_TISSUE])) is not None:
-        places[keys.IN_TISSUE] = ~flags.astype(str).str.upper().isin(["0", "FALSE"])
-    if (owners := find_column(table, keys.SAMPLE_COLUMNS)) is not None:
-        # A spot that the table does not list is left out later, for its lack of coordinates.
-        places["sample"] = (
-            owners.mask(places["x"].isna()).ffill().bfill().where(places["x"].isna(), owners)
+def _check_named(names: pd.Series | None, listed: pd.Index, path: Path) -> None:
+    """Row numbers would match some numeric IDs by chance."""
+    if names is None or (
+        counts_rows(names) and _n_placed(names, listed) < min(len(names), len(listed))
+    ):
+        raise InputError(
+            f"{path} has no column of barcodes, and the coordinates are given for "
+            f"{examples(listed)}. Add such a column, or put x and y in the same table."
         )
-    return places
+
+
+def _turned(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+    """Features × spots as spots × features, without the columns that describe the features."""
+    likely = identifier_columns(table) or [0]
+    names = table.iloc[:, likely[0]]
+    if (symbols := find_column(table, SYMBOL_COLUMNS)) is not None:
+        names = symbols.fillna(names)
+    is_spot = holds_numbers(table)
+    is_spot[[i for i in likely if not i or not is_spot[i] or are_row_numbers(table.iloc[:, i])]] = (
+        False
+    )
+    # Spots may well be called sample1, but not a few of them alone.
+    if (facts := are_facts(table.columns) & is_spot).sum() < is_spot.sum() / 2:
+        is_spot &= ~facts
+    values = numeric_matrix(table.loc[:, is_spot], path).T
+    turned = pd.DataFrame(values, columns=names.astype("str").fillna("").to_numpy(), copy=False)
+    spots = pd.DataFrame({"barcode": table.columns[is_spot]})
+    return pd.concat([spots, turned], axis=1)
+
+
+def _spots(table: pd.DataFrame, key: int | None, path: Path) -> AnnData:
+    names = pd.RangeIndex(1, len(table) + 1) if key is None else row_names(table, key)
+    if key is not None and names.isna().any():
+        table, names = _without_unnamed_rows(table, names.notna(), path), names.dropna()
+    axes = coordinate_columns(table) or ()
+    is_data = ~np.isin(np.arange(table.shape[1]), [*axes, *([] if key is None else [key])])
+    is_index = [i for i in identifier_columns(table) if not i or are_row_numbers(table.iloc[:, i])]
+    is_data[is_index] &= ~holds_numbers(table.iloc[:, is_index])
+    rest = table.loc[:, is_data & (table.columns != "")]
+    is_measured, values, features = measured_columns(rest, path)
+    facts = rest.loc[:, ~is_measured]
+    adata = AnnData(
+        sparse.csr_matrix(values),
+        obs=as_facts(facts, path).set_axis(
+            pd.Index(names.astype("str"), dtype=object).rename(None)
+        ),
+        var=features,
+    )
+    if axes:
+        adata.obsm[keys.SPATIAL] = places_in(table, axes, path)
+    if len(aside := facts.columns[holds_numbers(facts)]):
+        adata.uns[SET_ASIDE] = aside.tolist()
+    return adata
+
+
+def _without_unnamed_rows(table: pd.DataFrame, is_named: pd.Series, path: Path) -> pd.DataFrame:
+    """A last row of totals has no barcode. Any other such row is a spot that has lost it."""
+    if not is_named.iloc[:-1].all():
+        raise InputError(
+            f"Row {is_named.argmin() + 1} of the data in {path} has no barcode. Fill it in, or "
+            "delete the row."
+        )
+    return table[is_named]

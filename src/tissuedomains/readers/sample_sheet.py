@@ -8,10 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from tissuedomains.core import keys
 from tissuedomains.core.errors import InputError, examples
+from tissuedomains.readers.columns import coordinate_columns
+from tissuedomains.readers.numerals import numbers, share_of_numbers
 from tissuedomains.readers.selection import EACH_PIECE, Selection
-from tissuedomains.readers.tables import TABLE_SUFFIXES, numbers, plain, read_table, suffix
+from tissuedomains.readers.tables import TABLE_SUFFIXES, find_column, plain, read_table, suffix
 
 INPUT_COLUMNS = ("input", "inputs", "path")
 NAME_COLUMNS = ("sample", "sample_id", "sample_name", "name")
@@ -56,15 +57,17 @@ def read_sample_sheet(path: Path) -> list[Entry] | None:
         or path.stat().st_size > LARGEST_SHEET
     ):
         return None
-    axes = [x for x, _ in keys.COORDINATE_COLUMNS]
-    table = read_table(path, only=[*INPUT_COLUMNS, *NAME_COLUMNS, *FILE_COLUMNS, *axes])
+    table = read_table(path, only=[*INPUT_COLUMNS, *NAME_COLUMNS, *FILE_COLUMNS])
     named = set(map(plain, table.columns))
-    if not named.isdisjoint(axes):
+    inputs = find_column(table, INPUT_COLUMNS)
+    # A fly has a gene called path, and a section's folder may be called 151673.
+    has_inputs = inputs is not None and (share_of_numbers(inputs) < 1 or inputs.dropna().is_unique)
+    if not (has_inputs or (named & set(NAME_COLUMNS) and named & set(FILE_COLUMNS))):
         return None
-    if named.isdisjoint(INPUT_COLUMNS):
-        if named & set(NAME_COLUMNS) and named & set(FILE_COLUMNS):
-            raise InputError(f"{path} looks like a sample sheet. Give it a column called input.")
+    if coordinate_columns(read_table(path, text=False)):
         return None
+    if not has_inputs:
+        raise InputError(f"{path} looks like a sample sheet. Give it a column called input.")
     table = read_table(path).drop(columns="", errors="ignore")
     if (repeated := table.columns.map(plain).duplicated()).any():
         raise InputError(f"{path} has the column {examples(table.columns[repeated])} twice.")

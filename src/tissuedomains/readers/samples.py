@@ -12,40 +12,36 @@ from anndata import AnnData
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Ints
 from tissuedomains.core.errors import InputError, examples
+from tissuedomains.readers.columns import SAMPLE_COLUMNS
+from tissuedomains.readers.sample_guess import BARCODE_PARTS, barcode_part, guess_sample_column
 from tissuedomains.readers.tables import find_column, plain
 
 NO_COLUMN = "none"
 
 
-def sample_column(obs: pd.DataFrame, sample_key: str | None = None) -> pd.Series | None:
-    """The column that tells several samples apart, if there are several."""
+def sample_column(adata: AnnData, sample_key: str | None = None) -> pd.Series | None:
+    """The column that tells several samples apart, if there are several.
+
+    Its name, given as `sample_key`, finds it again.
+    """
     if sample_key == NO_COLUMN:
         return None
-    if sample_key:
-        if (column := find_column(obs, [sample_key])) is None:
-            raise InputError(f"obs has no column {sample_key!r}. It has {examples(obs, 12)}.")
-        return column if column.nunique(dropna=False) > 1 else None
-    usual = (find_column(obs, [name]) for name in keys.SAMPLE_COLUMNS)
-    found = [one for one in usual if one is not None and 1 < one.nunique() < len(obs)]
-    if len(found) < 2:
-        return next(iter(found), None)
-    # Spots are of one section only if every such column agrees that they are.
-    finest = max(found, key=pd.Series.nunique)
-    if len(pd.concat([one.reset_index(drop=True) for one in found], axis=1).drop_duplicates()) > (
-        finest.nunique(dropna=False)
-    ):
-        raise InputError(
-            f"The obs columns {examples(one.name for one in found)} divide the spots differently. "
-            "Make one column that names each section, and give it with --sample-key."
-        )
-    return finest
+    if not sample_key:
+        return guess_sample_column(adata)
+    obs = adata.obs
+    column = obs[sample_key] if sample_key in obs else find_column(obs, [sample_key])
+    if column is None and sample_key in BARCODE_PARTS:
+        column = barcode_part(obs.index, sample_key)
+    if column is None:
+        raise InputError(f"obs has no column {sample_key!r}. It has {examples(obs, 12)}.")
+    return column if column.nunique(dropna=False) > 1 else None
 
 
 def rows_by_sample(adata: AnnData, sample_key: str | None) -> dict[str, Ints]:
     """In order of first appearance. Empty if the AnnData is one sample."""
-    if (column := sample_column(adata.obs, sample_key)) is None:
+    if (column := sample_column(adata, sample_key)) is None:
         return {}
-    codes, names = pd.factorize(column.to_numpy())
+    codes, names = pd.factorize(column)
     if (codes < 0).any():
         raise InputError(
             f"obs[{column.name!r}] names no sample for {(codes < 0).sum():,} spots. Fill it in."
@@ -74,7 +70,7 @@ def copied(adata: AnnData, rows: Ints | None = None) -> AnnData:
 
 def own_name(adata: AnnData) -> str | None:
     """What a single section calls itself, if anything."""
-    for name in keys.SAMPLE_COLUMNS:
+    for name in SAMPLE_COLUMNS:
         if (column := find_column(adata.obs, [name])) is not None and column.nunique() == 1:
             return str(column.dropna().iloc[0])
     entries = adata.uns.get(keys.SPATIAL)

@@ -2,25 +2,33 @@
 
 import csv
 import gzip
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 import pandas as pd
 
-from tissuedomains.core.errors import InputError, examples, reading
+from tissuedomains.core.errors import InputError, reading
+from tissuedomains.readers.numerals import DECIMAL_MARK, SEPARATOR, decimal_mark
+from tissuedomains.readers.numerals import as_numbers as as_numbers
+from tissuedomains.readers.numerals import numbers as numbers
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 LINES_TO_INSPECT = 60
 CELLS_AT_A_TIME = 10_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
-BARCODE_COLUMNS = ("barcode", "barcodes", "spot", "spot_id", "cell", "cell_id", "id")
+BARCODE_COLUMNS = (
+    *("barcode", "barcodes", "spot", "spot_id", "cell", "cell_id", "id", "cellid", "cell_ids"),
+    *("cell_barcode", "spot_barcode", "cell_name", "spot_name", "entityid", "object_id"),
+)
+COMMENT = re.compile(r"#[ #]|#.*[:=]")
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+BYTES_TO_INSPECT = 1 << 24
 MISSING = ("", "NA", "N/A", "NaN", "nan", "#N/A", "<NA>")
-GROUPED_THOUSANDS = r"-?[1-9]\d{0,2}(,\d{3})+"
 
 
 def open_file(path: Path, mode: str = "rb", **options: Any) -> IO[Any]:
@@ -56,10 +64,9 @@ def table_parts(
 ) -> Iterator[pd.DataFrame]:
     """The same, in runs of rows."""
     n_rows = 0
-    with reading(path, "a table (UTF-8 text, .xlsx or .parquet)"):
+    with reading(path, "a table (text, .xlsx or .parquet)"):
         if suffix(path) == ".parquet":
-            with open_file(path) as file:
-                yield pd.read_parquet(file)
+            yield _read_parquet(path)
             return
         is_sheet = suffix(path) == ".xlsx"
         for body in (
@@ -84,6 +91,16 @@ def _tidy(body: pd.DataFrame, header: bool) -> pd.DataFrame:
     return body.reset_index(drop=True)
 
 
+def _read_parquet(path: Path) -> pd.DataFrame:
+    with open_file(path) as file:
+        table = pd.read_parquet(file)
+    if not isinstance(table.index, pd.RangeIndex):
+        table = table.reset_index(
+            names=[name or "" for name in table.index.names], allow_duplicates=True
+        )
+    return table.rename(columns=str)
+
+
 def _read_sheet(path: Path, header: bool) -> Iterator[pd.DataFrame]:
     cells = pd.read_excel(path, header=None, dtype=str, keep_default_na=False).fillna("")
     rows = cells.head(LINES_TO_INSPECT).to_numpy().tolist()
@@ -91,17 +108,30 @@ def _read_sheet(path: Path, header: bool) -> Iterator[pd.DataFrame]:
     yield cells.iloc[start + header :].set_axis(rows[start], axis=1).copy()
 
 
+def open_text(path: Path) -> IO[str]:
+    from charset_normalizer import from_bytes
+
+    with open_file(path) as file:
+        match = from_bytes(file.read(BYTES_TO_INSPECT), cp_isolation=ENCODINGS, threshold=1).best()
+    if match is None:
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return open_file(path, "rt", encoding=match.encoding)
+
+
 def _read_text(
     path: Path, header: bool, text: bool, only: Collection[str], n_cells: int | None
 ) -> Iterator[pd.DataFrame]:
-    with open_file(path, "rt", encoding="utf-8-sig") as file:
-        lines = list(islice(file, LINES_TO_INSPECT))
-        separator = max(SEPARATORS, key=lambda candidate: _fit(lines, candidate))
+    with open_text(path) as file:
+        lines = [line.removeprefix("\ufeff") for line in islice(file, LINES_TO_INSPECT)]
+        data = [line for line in lines if not COMMENT.match(line.lstrip('"'))]
+        separator = max(SEPARATORS, key=lambda candidate: _fit(data, candidate))
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
         start = _first_row(rows, path)
         width = max(len(row) for row in rows[start:])
         names = [""] * (width - len(rows[start])) + rows[start]  # R gives row names no header cell.
-        named = [i for i, name in enumerate(names) if name.lower() in BARCODE_COLUMNS]
+        named = [i for i, name in enumerate(names) if plain(name) in BARCODE_COLUMNS]
+        mark = decimal_mark(chain.from_iterable(rows[start + header :]))
+        parsed_mark = (None if mark == "," else ".") if separator == "," else mark
         file.seek(0)
         for body in pd.read_csv(
             file,
@@ -115,6 +145,8 @@ def _read_text(
             skiprows=start + header,
             skipinitialspace=True,
             dtype=str if text else dict.fromkeys([0, 1, *named], str),
+            # Until the mark is known, a number that has one stays text.
+            decimal=parsed_mark or "\x01",
             keep_default_na=False,
             na_values=MISSING,
             low_memory=False,
@@ -122,7 +154,7 @@ def _read_text(
             chunksize=n_cells and n_cells // width + 1,
         ):
             body.columns = [names[position] for position in body.columns]
-            body.attrs["decimal_commas"] = separator == ";"
+            body.attrs = {DECIMAL_MARK: mark, SEPARATOR: separator}
             yield body
 
 
@@ -137,10 +169,11 @@ def _fit(lines: list[str], separator: str) -> float:
 
 def _first_row(rows: list[list[str]], path: Path) -> int:
     """Skip empty rows, comments, and titles: rows with only their first cell filled."""
+    rows = [[] if row and COMMENT.match(row[0]) else row for row in rows]
     filled = [[i for i, cell in enumerate(row) if cell.strip()] for row in rows]
     width = Counter(len(row) for row, cells in zip(rows, filled, strict=True) if cells)
     for index, cells in enumerate(filled):
-        if not cells or rows[index][0].startswith("# "):
+        if not cells:
             continue
         usual = width.most_common(1)[0][0]
         if usual == 1 or (cells != [0] and len(rows[index]) >= usual - 1):
@@ -157,31 +190,3 @@ def find_column(table: pd.DataFrame, names: Iterable[str]) -> pd.Series | None:
     positions = {plain(name): i for i, name in reversed(list(enumerate(table.columns)))}
     found = [positions[plain(name)] for name in names if plain(name) in positions]
     return table.iloc[:, found[0]] if found else None
-
-
-def as_numbers(column: pd.Series, source: object) -> pd.Series:
-    """Parse a column, with decimal points or commas. Cells that are no number become NaN."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column.astype(float)
-    with suppress(ValueError):
-        return column.astype("string[pyarrow]").astype("float64[pyarrow]").astype(float)
-    cells = column.astype(str)
-    with_comma = cells[cells.str.contains(",", regex=False)]
-    is_ambiguous = len(with_comma) and with_comma.str.fullmatch(GROUPED_THOUSANDS).all()
-    if is_ambiguous and not column.attrs.get("decimal_commas"):
-        raise InputError(
-            f"In {source}, the comma in {examples(with_comma)} could mark decimals or thousands. "
-            "Save the numbers with decimal points and without thousands separators."
-        )
-    return pd.to_numeric(cells.str.replace(",", ".", regex=False), errors="coerce").astype(float)
-
-
-def numbers(column: pd.Series, source: object) -> pd.Series:
-    """Parse a column in which every filled cell must be a number."""
-    parsed = as_numbers(column, source)
-    if (wrong := parsed.isna() & column.notna()).any():
-        raise InputError(
-            f"Column {column.name!r} of {source} should hold numbers, but has "
-            f"{examples(column[wrong])}. Correct those cells."
-        )
-    return parsed

@@ -1,0 +1,142 @@
+"""What a column's name says about it."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from tissuedomains.core.arrays import Bools
+from tissuedomains.readers.numerals import share_of_numbers
+
+STATED_SAMPLE_COLUMNS = ("library_id", "sample")
+SAMPLE_COLUMNS = (*STATED_SAMPLE_COLUMNS, "sample_id", "section", "slice", "slice_id", "orig.ident")
+
+# These patterns are for the whole of a name, as `words` writes it.
+_NUMBERED = r"s?(_?(id|name|key|label|number|numeric|no|nr|num|index|idx))*"
+SECTION = re.compile(
+    r"((tissue|brain)_)?(sample|section|slice|slide|library|batch|image|puck|chip|specimen"
+    rf"|capture_area|orig_ident){_NUMBERED}"
+)
+FIELD = re.compile(rf"(fov|field|field_of_view|tile){_NUMBERED}")
+ORIGIN = re.compile(
+    r"(.*_)?(sample|section|slice|slide|library|batch|patient|donor|subject|mouse|animal|embryo"
+    r"|individual|case|condition|treatment|genotype|replicate|rep|run|experiment|dataset|file"
+    r"|source|tissue|core|roi|region|timepoint|bregma)s?(id|name)?(_.*)?"
+)
+WITHIN_A_SECTION = re.compile(
+    r".*(type|cluster|class|annot|leiden|louvain|domain|niche|layer|phase|snn_res).*"
+    r"|(.*_)?(x|y|z|row|col|column|plane|depth|ident|labels?|cell_id|instance_id)(_.*)?"
+)
+
+SLIDE_COORDINATES = (
+    ("CenterX_global_px", "CenterY_global_px"),
+    ("x_global_px", "y_global_px"),
+    ("x_global", "y_global"),
+    ("global_x", "global_y"),
+    ("x_slide_mm", "y_slide_mm"),
+)
+COORDINATES = (
+    ("pxl_col_in_fullres", "pxl_row_in_fullres"),
+    *SLIDE_COORDINATES,
+    ("x_centroid", "y_centroid"),
+    ("center_x", "center_y"),
+    ("imagecol", "imagerow"),
+    ("x", "y"),
+    *(
+        (name.format("x"), name.format("y"))
+        for name in (
+            *("centroid_{}", "sdim{}", "{}coord", "{}_coordinate", "coord_{}", "spatial_{}"),
+            *("{}_position", "cell_{}_position", "{}_pos", "pos_{}", "{}_location", "pixel_{}"),
+            *("location_center_{}", "{}_center", "centre_{}", "cell_{}", "center{}_local"),
+        )
+    ),
+    ("spatial_1", "spatial_2"),
+    ("centroid-1", "centroid-0"),
+)
+
+# No gene or antibody is called by one of these words.
+_FACT_WORDS = (
+    "area|volume|perimeter|diameter|radius|width|height|length|size|eccentricity|solidity|extent"
+    "|circularity|roundness|compactness|elongation|orientation|caliper|feret|anisotropy|ratio"
+    "|aspect|centroid|center|centre|position|location|coord|coordinate|distance|neighbou?r"
+    "|imagerow|imagecol|sdim[xyz]|[xyz](?:min|max|coord)|bbox|array|pxl|cluster|leiden|louvain"
+    "|kmeans|mclust|seurat|ident|label|annotation|class|classification|type|celltype|domain|region"
+    "|layer|niche|phase|sample|section|slice|slide|library|batch|fov|tile|field|image|roi|core"
+    "|patient|donor|subject|animal|condition|treatment|group|replicate|timepoint|age|sex|bregma"
+    "|tissue|count|ncount|nfeature|ngene|numi|umi|total|sum|detected|depth|transcript|percent|pct"
+    "|fraction|doublet|quality|qc|confidence|index|barcode|object|parent|entity|entityid|cellid"
+    "|unnamed|remark|comment|note|libsize|sizefactor|complexity|density|segmentation|nuclei"
+)
+# Genes are called MAX, ID1, MT2, TOP1 and y, so these count only beside one of the above.
+_FILLER_WORDS = (
+    r"\d+|[xyzn]|id|name|nr|no|num|number|of|in|by|to|per|is|min|max|mean|avg|major|minor|axis|row"
+    "|col|cell|spot|nucleus|nuclear|nuc|cytoplasm|local|global|px|pixel|um|µm|mm|fullres|gene|feat"
+    "|feature|rna|mt|mito|ribo|hb|top|orig|raw|log|p|control|probe|codeword|unassigned|deprecated"
+    "|blank|neg|negative|genomic|factor|equivalent|convex|shape|res|nearest|flag|filled|method"
+)
+_WORD = f"(?:{_FACT_WORDS}|{_FILLER_WORDS})s?"
+FACT = (
+    f"(?:{_WORD}_)*(?:{_FACT_WORDS})s?(?:_{_WORD})*"
+    r"|(?:n_?count|n_?feature|percent|pct|log_1_p|total_counts|subsets|leiden|louvain|kmeans|qc)_.*"
+    r"|.*_(?:snn_res(?:_.*)?|clusters?|annotation|perimeter|eccentricity|circularity|solidity)"
+    r"|(?:n|nr|num)_(?:genes|feats|features|cells|molecules|reads).*|total_expr|perc_feats"
+    r"|(?:cell|spot|mouse|run)_(?:id|number|no|nr)|(?:min|max|local|global|new|pixel)_[xyz]"
+    r"|[xyz]_(?:min|max|local|global)(?:_px)?|mito|ribo"
+)
+# Beside counts these are facts. A table that holds little else is a table of them.
+DERIVED = (
+    r"(?i)(?:x_)?(?:umap|tsne|pca|harmony|spatial)[-_. ]?\d+|pc[_. ]\d+"
+    r"|(?:.*[-_. ])?score(?:[_. ].*|\d*)|(?:mean|max|min|median)[_. ].+|.+_(?:raw|high_pass)"
+)
+
+
+@lru_cache(1 << 16)
+def words(name: object) -> str:
+    """`CenterX_global_px` as `center_x_global_px`."""
+    spaced = re.sub(r"([a-z])([A-Z])", r"\1_\2", str(name))
+    return re.sub(r"[\W_]+", "_", spaced).strip("_").lower()
+
+
+def are_facts(names: pd.Index) -> Bools:
+    """Which of a matrix's features describe the spots, such as `area`, and measure no molecule."""
+    names = names.astype("str")
+    spaced = (
+        names.str.replace(r"([a-z])([A-Z])", r"\1_\2", regex=True)
+        .str.lower()
+        .str.replace(r"(\d+)", r"_\1_", regex=True)
+        .str.replace(r"[^a-z0-9µ]+", "_", regex=True)
+        .str.strip("_")
+    )
+    facts = np.array(spaced.str.fullmatch(FACT), bool)
+    derived = np.array(names.str.fullmatch(DERIVED), bool) & ~facts
+    return facts | (derived if derived.sum() < (~facts).sum() / 2 else False)
+
+
+@lru_cache(1 << 16)
+def _squashed(name: object) -> str:
+    without_unit = re.sub(r"(?i)[\W_]+([uµμ]m|microns?|px|pixels?)\W*$", "", str(name))
+    return re.sub(r"[\W_]", "", without_unit.lower())
+
+
+def coordinate_columns(
+    table: pd.DataFrame, pairs: Iterable[tuple[str, str]] = COORDINATES
+) -> tuple[int, int] | None:
+    """The positions of x and y. R calls row names X and a fly has a gene y, so neighbours win."""
+    positions: dict[str, list[int]] = {}
+    for position, name in enumerate(table.columns):
+        positions.setdefault(_squashed(name), []).append(position)
+    for pair in pairs:
+        x, y = (
+            [i for i in positions.get(_squashed(name), []) if _may_be_numbers(table.iloc[:, i])]
+            for name in pair
+        )
+        if x and y:
+            return min(product(x, y), key=lambda both: abs(both[1] - both[0] - 1))
+    return None
+
+
+def _may_be_numbers(column: pd.Series) -> bool:
+    return bool(share_of_numbers(column) > 0.5)

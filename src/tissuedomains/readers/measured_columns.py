@@ -1,0 +1,106 @@
+"""Which columns of a table of spots are measurements, and which describe the spots."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tissuedomains.core import keys
+from tissuedomains.core.arrays import Bools, Floats
+from tissuedomains.readers.columns import are_facts
+from tissuedomains.readers.numerals import numeric_matrix, share_of_numbers
+from tissuedomains.readers.tenx import unique_names
+
+SET_ASIDE = "columns_set_aside"
+"""`uns`: a table's columns of numbers that were read into `obs`."""
+IS_INTENSITY = "is_intensity"
+"""`var`: the feature is a stain's brightness, and so is raw though it is no whole number."""
+ROWS_TO_INSPECT = 500
+FEWEST_COUNTS = 8
+# QuPath and inForm give several statistics of each stain in several parts of a cell, best first.
+STATISTICS = (
+    "mean",
+    "median",
+    "intensity",
+    "sum",
+    "total",
+    "max",
+    "min",
+    "range",
+    "variance",
+    r"std\.? ?dev\.?",
+)
+PARTS = ("(?:entire |whole[ _])?cell", "nucleus", "cytoplasm", "membrane")
+
+
+def holds_numbers(table: pd.DataFrame) -> Bools:
+    found = np.array([dtype.kind in "iuf" for dtype in table.dtypes], bool)
+    for position in np.flatnonzero(~found):
+        found[position] = share_of_numbers(table.iloc[:, position]) > 0.5
+    return found
+
+
+def measured_columns(table: pd.DataFrame, path: Path) -> tuple[Bools, Floats, pd.DataFrame]:
+    """Which columns are measured, their values, and their `var`."""
+    is_number = holds_numbers(table)
+    columns = np.flatnonzero(is_number)
+    columns = columns[~_are_named_as_facts(table.columns[columns])]
+    probe = table.iloc[:: len(table) // ROWS_TO_INSPECT + 1, columns]
+    # A column of remarks is mostly empty, even if someone wrote a number in it.
+    if (is_filled := probe.notna().to_numpy().mean(axis=0) > 0.5).sum() > len(columns) / 2:
+        columns, probe = columns[is_filled], probe.loc[:, is_filled]
+    if stains := _one_for_each_stain(table.columns[columns]):
+        columns = columns[list(stains.values())]
+        about = {keys.FEATURE_TYPES: "Protein Expression", IS_INTENSITY: True}
+        features = pd.DataFrame(about, unique_names(stains))
+    else:
+        columns = columns[~_are_no_counts(numeric_matrix(probe, path))]
+        features = pd.DataFrame(index=unique_names(table.columns[columns]))
+    is_measured = np.isin(np.arange(table.shape[1]), columns)
+    return is_measured, numeric_matrix(table.iloc[:, columns], path), features
+
+
+def _are_named_as_facts(names: pd.Index) -> Bools:
+    """A fly has genes called y, z, row and col, but a table with x has no gene y."""
+    facts, lower = are_facts(names), names.astype("str").str.lower()
+    for together in (["x", "y"], ["row", "col"], ["row", "column"]):
+        if pd.Index(together).isin(lower).all():
+            facts |= lower.isin(together)
+    return facts | (lower == "z") | lower.isin(["id", "cell", "spot"])
+
+
+def _are_no_counts(values: Floats) -> Bools:
+    """Among whole counts, the few columns that cannot be counts, and those that sum the rest."""
+    values = np.nan_to_num(values)
+    odd = ((values % 1 != 0).mean(axis=0) > 0.5) | ((values < 0).mean(axis=0) > 0.05)
+    counts = values[:, ~odd]
+    if (counts % 1).any() or counts.any(axis=0).sum() < max(FEWEST_COUNTS, 3 * odd.sum()):
+        return np.zeros(len(odd), bool)
+    if len(values) > 20:
+        totals = counts.sum(axis=1, keepdims=True, dtype=float)
+        odd |= (2 * values == totals).all(axis=0)
+    return odd
+
+
+def _one_for_each_stain(names: pd.Index) -> dict[str, int]:
+    """Each stain's best column, if the table gives statistics of stains. Otherwise empty."""
+    ranked = []
+    for position in np.flatnonzero(names.astype("str").str.contains("(?i)" + "|".join(PARTS))):
+        statistic, rest = _without(STATISTICS, names[position])
+        part, rest = _without(PARTS, rest)
+        if statistic is not None and part is not None and (stain := rest.strip(" :_.")):
+            ranked.append((statistic, part, position, stain))
+    if len(ranked) <= len(names) / 2:
+        return {}
+    best = {stain: position for *_, position, stain in sorted(ranked, reverse=True)}
+    return dict(sorted(best.items(), key=lambda item: item[1]))
+
+
+def _without(choices: tuple[str, ...], name: str) -> tuple[int | None, str]:
+    """Which of these words is in the name, and the name without it."""
+    for rank, word in enumerate(choices):
+        rest, n_found = re.subn(rf"(?i)(?<![a-z]){word}(?![a-z])( \(.*\)$)?", "", name, count=1)
+        if n_found:
+            return rank, rest
+    return None, name

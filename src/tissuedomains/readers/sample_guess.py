@@ -1,0 +1,149 @@
+"""Finding the column that tells sections apart, by its name and by where its groups lie."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from tissuedomains.core.arrays import Floats, Ints
+from tissuedomains.core.errors import InputError, examples
+from tissuedomains.readers import columns, spots
+from tissuedomains.readers.columns import words
+from tissuedomains.readers.layout import Layout, Plan
+from tissuedomains.readers.tables import find_column, plain
+
+# Joining sections often marks their barcodes, and leaves no column.
+BARCODE_PARTS = {"barcode suffix": r"^.*[-_:]", "barcode prefix": r"[_:][^_:]*$"}
+FEWEST_SPOTS_IN_A_GUESS = 10
+WAY_OUT = "or give --sample-key none if the spots are all of one section."
+
+
+def barcode_part(barcodes: pd.Index, part: str) -> pd.Series:
+    kept = barcodes.astype("str").str.replace(BARCODE_PARTS[part], "", regex=True)
+    return pd.Series(kept, barcodes, name=part)
+
+
+def guess_sample_column(adata: AnnData) -> pd.Series | None:
+    """A column called `sample` or `library_id` is believed. Any other must fit the geometry."""
+    obs, places = adata.obs, _places(adata)
+    usual = (find_column(obs, [name]) for name in columns.STATED_SAMPLE_COLUMNS)
+    stated = [one for one in usual if one is not None and 0 < one.nunique() < len(obs)]
+    found = [one for one in stated if one.nunique() > 1]
+    named = [one for _, one in obs.items() if columns.SECTION.fullmatch(words(one.name))]
+    plan = Plan(places[:, :2], _joint(found))
+    for column in sorted(named, key=_coarsest_first):
+        if _divides(column, plan.frames) and _are_sections(column, plan, is_stated=bool(stated)):
+            plan = Plan(plan.places, _joint(found := [*found, column]))
+    # In a volume, whatever follows depth looks stacked from above.
+    is_flat = places.shape[1] == 2 or (places[:, 2] == places[:1, 2]).all()
+    while is_flat and plan.is_telling and (column := _stacked_column(obs, plan)) is not None:
+        plan = Plan(plan.places, _joint(found := [*found, column]))
+    if is_flat and plan.is_telling and plan.share_coinciding > 0.5 and obs.index.is_unique:
+        raise InputError(
+            f"{plan.share_coinciding:.0%} of the spots lie exactly on another spot, as if sections "
+            f"were stacked. Add a column 'sample' that tells them apart, {WAY_OUT}"
+        )
+    return None if plan.frames is None else _finest(found, named, plan.frames)
+
+
+def _places(adata: AnnData) -> Floats:
+    try:
+        return spots.coordinates(adata)
+    except InputError:
+        # That fault is reported where the coordinates are needed.
+        return np.full((adata.n_obs, 2), np.nan)
+
+
+def _numbered(column: pd.Series) -> Ints:
+    return pd.factorize(column, use_na_sentinel=False)[0]
+
+
+def _crossed(first: Ints | None, second: Ints) -> Ints:
+    return second if first is None else pd.factorize(first * (second.max() + 1) + second)[0]
+
+
+def _joint(found: list[pd.Series]) -> Ints | None:
+    return _crossed(_joint(found[:-1]), _numbered(found[-1])) if found else None
+
+
+def _coarsest_first(column: pd.Series) -> tuple[int, int]:
+    usual = [*map(plain, columns.SAMPLE_COLUMNS), plain(column.name)]
+    return column.nunique(), usual.index(plain(column.name))
+
+
+def _divides(column: pd.Series, frames: Ints | None) -> bool:
+    if not 1 < column.nunique() < len(column):
+        return False
+    return frames is None or _crossed(frames, _numbered(column)).max() > frames.max()
+
+
+def _comes_in_blocks(groups: Ints) -> bool:
+    """Joined sections follow each other in the rows, and cell types seldom do."""
+    return np.count_nonzero(np.diff(groups)) <= 2 * groups.max()
+
+
+def _are_sections(column: pd.Series, plan: Plan, *, is_stated: bool) -> bool:
+    """For a column with a name such as `section` or `batch`."""
+    groups = _crossed(plan.frames, _numbered(column))
+    layout = plan.layout(groups) if plan.is_telling else Layout.APART
+    if layout is Layout.MIXED and not _comes_in_blocks(groups):
+        if is_stated:
+            return False
+        raise InputError(
+            f"The groups of obs[{column.name!r}] cover the same ground, so they could be stacked "
+            f"sections or kinds of cells. Give --sample-key {column.name} if they are sections, "
+            + WAY_OUT
+        )
+    return layout in (Layout.STACKED, Layout.MIXED) or (layout is Layout.APART and not is_stated)
+
+
+def _stacked_column(obs: pd.DataFrame, plan: Plan) -> pd.Series | None:
+    """The coarsest column of any name whose groups lie on top of each other."""
+    if plan.is_one_grid:
+        return None
+    for name, groups in sorted(_groupings(obs, plan), key=lambda one: one[1].max()):
+        is_field = bool(columns.FIELD.fullmatch(words(name)))
+        is_stacked = plan.is_stacked(groups)
+        if not (is_stacked or is_field or columns.ORIGIN.fullmatch(words(name))):
+            continue
+        column = obs[name] if name in obs else barcode_part(obs.index, name)
+        if not is_stacked:
+            every = _crossed(plan.frames, _numbered(column))
+            if not (is_field or _comes_in_blocks(every)) or plan.layout(every) is not Layout.MIXED:
+                continue
+        if is_field:
+            raise InputError(
+                f"The fields of view in obs[{name!r}] lie on top of each other, as if each counted "
+                "from its own corner. Give the coordinates on the whole slide, or give "
+                f"--sample-key {name} to treat each field as a sample."
+            )
+        return column
+    return None
+
+
+def _groupings(obs: pd.DataFrame, plan: Plan) -> Iterator[tuple[str, Ints]]:
+    """Each column that could name sections, with its groups among the spots of the close-up."""
+    rows = plan.close_up.rows
+    frames = None if plan.frames is None else _numbered(pd.Series(plan.frames[rows]))
+    usable = [name for name in obs if not columns.WITHIN_A_SECTION.fullmatch(words(name))]
+    near = obs.iloc[rows].loc[:, obs.columns.isin(usable) & ~obs.columns.duplicated()]
+    parts = [barcode_part(near.index, part) for part in BARCODE_PARTS]
+    for column in [*(one for _, one in near.items()), *parts]:
+        if pd.api.types.infer_dtype(column) == "mixed":
+            continue
+        groups = _crossed(frames, _numbered(column))
+        n_known = 0 if frames is None else frames.max()
+        if n_known < groups.max() < len(rows) / FEWEST_SPOTS_IN_A_GUESS:
+            yield column.name, groups
+
+
+def _finest(found: list[pd.Series], named: list[pd.Series], sections: Ints) -> pd.Series:
+    for column in [*found, *named]:
+        is_as_fine = column.nunique(dropna=False) == sections.max() + 1
+        if is_as_fine and not _divides(column, sections):
+            return column
+    raise InputError(
+        f"The obs columns {examples(one.name for one in found)} divide the spots differently. "
+        "Make one column that names each section, and give it with --sample-key."
+    )
