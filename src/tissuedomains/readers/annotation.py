@@ -14,11 +14,15 @@ LABEL_COLUMNS = ("annotation", "label", "labels", "layer", "domain", "region", "
 
 
 def read_annotation(
-    path: Path, barcodes: pd.Index, coordinates: Floats | None = None, sample: str | None = None
+    path: Path,
+    barcodes: pd.Index,
+    coordinates: Floats | None = None,
+    sample: str | None = None,
+    to_scan: Floats | None = None,
 ) -> pd.Series:
     """Each spot's label, from a table or from outlines, or NaN for a spot that has none."""
     if is_geojson(path) and coordinates is not None:
-        labels = labels_from_outlines(path, coordinates).set_axis(barcodes)
+        labels = labels_from_outlines(path, coordinates, to_scan).set_axis(barcodes)
     else:
         labels = label_column(read_by_barcode(path, barcodes, sample=sample), path)
     if labels.isna().all():

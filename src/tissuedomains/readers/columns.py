@@ -70,21 +70,21 @@ _FACT_WORDS = (
     "|fraction|doublet|quality|qc|confidence|index|barcode|object|parent|entity|entityid|cellid"
     "|unnamed|remark|comment|note|libsize|sizefactor|complexity|density|segmentation|nuclei"
 )
-# Genes are called MAX, ID1, MT2, TOP1 and y, so these count only beside one of the above.
+# Genes are called MAX, Min, top and y, so these count only beside one of the above.
 _FILLER_WORDS = (
     r"\d+|[xyzn]|id|name|nr|no|num|number|of|in|by|to|per|is|min|max|mean|avg|major|minor|axis|row"
     "|col|cell|spot|nucleus|nuclear|nuc|cytoplasm|local|global|px|pixel|um|µm|mm|fullres|gene|feat"
-    "|feature|rna|mt|mito|ribo|hb|top|orig|raw|log|p|control|probe|codeword|unassigned|deprecated"
+    "|feature|rna|mt|mito|ribo|hb|top|orig|raw|log1p|[uµ]m[23]|control|probe|codeword|unassigned|deprecated"
     "|blank|neg|negative|genomic|factor|equivalent|convex|shape|res|nearest|flag|filled|method"
 )
 _WORD = f"(?:{_FACT_WORDS}|{_FILLER_WORDS})s?"
 FACT = (
     f"(?:{_WORD}_)*(?:{_FACT_WORDS})s?(?:_{_WORD})*"
-    r"|(?:n_?count|n_?feature|percent|pct|log_1_p|total_counts|subsets|leiden|louvain|kmeans|qc)_.*"
+    r"|(?:n_?count|n_?feature|percent|pct|log1p|total_counts|subsets|leiden|louvain|kmeans|qc)_.*"
     r"|.*_(?:snn_res(?:_.*)?|clusters?|annotation|perimeter|eccentricity|circularity|solidity)"
     r"|(?:n|nr|num)_(?:genes|feats|features|cells|molecules|reads).*|total_expr|perc_feats"
     r"|(?:cell|spot|mouse|run)_(?:id|number|no|nr)|(?:min|max|local|global|new|pixel)_[xyz]"
-    r"|[xyz]_(?:min|max|local|global)(?:_px)?|mito|ribo"
+    r"|[xyz]_(?:min|max|local|global)(?:_px)?|mito|ribo|(?:cluster|leiden|louvain)\d+"
 )
 # Beside counts these are facts. A table that holds little else is a table of them.
 DERIVED = (
@@ -106,11 +106,11 @@ def are_facts(names: pd.Index) -> Bools:
     spaced = (
         names.str.replace(r"([a-z])([A-Z])", r"\1_\2", regex=True)
         .str.lower()
-        .str.replace(r"(\d+)", r"_\1_", regex=True)
         .str.replace(r"[^a-z0-9µ]+", "_", regex=True)
         .str.strip("_")
     )
-    facts = np.array(spaced.str.fullmatch(FACT), bool)
+    # A worm's genes have names such as age-1.
+    facts = np.array(spaced.str.fullmatch(FACT) & ~names.str.fullmatch(r"[a-z]{3}-\d+"), bool)
     derived = np.array(names.str.fullmatch(DERIVED), bool) & ~facts
     return facts | (derived if derived.sum() < (~facts).sum() / 2 else False)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from anndata import AnnData
 
-from tissuedomains.core.arrays import Bools, Ints
+from tissuedomains.core.arrays import Bools, Floats, Ints
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.readers import spots
 from tissuedomains.readers.barcodes import match_barcodes
@@ -28,12 +28,18 @@ class Selection:
     piece: str | None = None
 
 
-def select(adata: AnnData, selection: Selection, name: str, sample_key: str | None) -> AnnData:
+def select(
+    adata: AnnData,
+    selection: Selection,
+    name: str,
+    sample_key: str | None,
+    to_scan: Floats | None = None,
+) -> AnnData:
     if selection.sample is not None:
         adata = subset(adata, rows_by_sample(adata, sample_key)[selection.sample])
     kept = np.ones(adata.n_obs, bool)
     if selection.outline:
-        kept &= _inside(adata, selection.outline, name)
+        kept &= _inside(adata, selection.outline, name, to_scan)
     if path := selection.barcodes:
         kept &= match_barcodes(adata.obs_names, read_list(path).unique(), path) >= 0
     if selection.piece:
@@ -57,8 +63,8 @@ def piece_numbers(adata: AnnData) -> Ints:
     return pieces
 
 
-def _inside(adata: AnnData, path: Path, name: str) -> Bools:
-    classes = labels_from_outlines(path, spots.coordinates(adata))
+def _inside(adata: AnnData, path: Path, name: str, to_scan: Floats | None) -> Bools:
+    classes = labels_from_outlines(path, spots.coordinates(adata), to_scan)
     own = classes.str.casefold() == name.casefold()
     if not own.any() and classes.nunique() > 1:
         raise InputError(
