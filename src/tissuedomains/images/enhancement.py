@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from tissuedomains.core.arrays import Floats, Pixels
 from tissuedomains.core.parallel import thread_map
@@ -19,6 +18,8 @@ def enhance(slide: Slide, stains: Sequence[int], threshold: float, width: int) -
 
     Both are defined on full-resolution pixels, so the result has that level alone.
     """
+    from scipy import ndimage
+
     level = slide.levels[0]
     floors = dict(zip(stains, _floors(level, stains, threshold), strict=True))
 

@@ -1,12 +1,12 @@
 """PNG, JPEG and other pictures without tiles."""
 
+import struct
 from functools import cache
 from pathlib import Path
 from threading import Lock
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image
 
 from tissuedomains.core.arrays import Pixels
 from tissuedomains.core.limits import check_size
@@ -20,34 +20,43 @@ from tissuedomains.images.slide import (
 )
 
 JPEG_REDUCTIONS = (1, 2, 4, 8)
-PNG_BIT_DEPTH_AT = 24
+PNG_HEADER = struct.Struct(">8s8xIIBB")
+PNG_SIGNATURE, PNG_COLOUR_TYPES = b"\x89PNG\r\n\x1a\n", (2, 6)
 FORMATS = ("PNG", "JPEG", "BMP", "JPEG2000")
 _LIMIT_LOCK = Lock()
 
 
-def _open(file: IO[bytes]) -> Image.Image:
+def _open(file: IO[bytes]) -> Any:
     """Open with our size limit in place of Pillow's, which is smaller than many scans."""
+    from PIL import Image
+
     with _LIMIT_LOCK:
         limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
         try:
             picture = Image.open(file, formats=FORMATS)
         finally:
             Image.MAX_IMAGE_PIXELS = limit
-    size = picture.width * picture.height * len(picture.getbands())
-    check_size(getattr(file, "name", "The picture"), "pixel values in one piece", size)
+    _check_size(file, picture.width * picture.height * len(picture.getbands()))
     return picture
+
+
+def _check_size(file: IO[bytes], n_values: int) -> None:
+    check_size(getattr(file, "name", "The picture"), "pixel values in one piece", n_values)
 
 
 def decode_picture(file: IO[bytes], reduction: int = 1) -> Pixels:
     """Rows × columns, or rows × columns × 3. Only a JPEG can be reduced as it is decoded."""
-    start = file.read(PNG_BIT_DEPTH_AT + 1)
+    signature, width, height, _, kind = PNG_HEADER.unpack(
+        file.read(PNG_HEADER.size).ljust(PNG_HEADER.size)
+    )
     file.seek(0)
-    picture = _open(file)
-    if picture.format == "PNG" and start[PNG_BIT_DEPTH_AT] == 16 and "RGB" in picture.mode:
-        import imagecodecs  # Pillow would keep only the high byte of 16-bit colour.
+    if signature == PNG_SIGNATURE and kind in PNG_COLOUR_TYPES:
+        # Pillow takes twice as long, and keeps only the high byte of 16-bit colour.
+        from imagecodecs import png_decode
 
-        file.seek(0)
-        return imagecodecs.png_decode(file.read())[..., :3]
+        _check_size(file, 3 * width * height)
+        return np.ascontiguousarray(png_decode(file.read())[..., :3])
+    picture = _open(file)
     picture.draft(None, (picture.width // reduction, picture.height // reduction))
     is_plain = picture.mode == "RGB" or (len(picture.getbands()) == 1 and picture.mode != "P")
     return np.asarray(picture if is_plain else picture.convert("RGB"))

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image
 
 from tissuedomains.core.arrays import Floats, Pixels
 from tissuedomains.core.parallel import thread_map
@@ -12,6 +11,8 @@ from tissuedomains.images.slide import BLOCK, Level, Slide
 
 def resized_level(slide: Slide, downsample: float) -> Level:
     """The slide with pixels `downsample` times as wide. Floats, unless it is 8-bit colour."""
+    from PIL import Image
+
     source = slide.coarsest_level(downsample)
     width, height = (max(round(side / downsample), 1) for side in slide.size)
     steps = (source.height / height, source.width / width)

@@ -2,6 +2,8 @@
 
 import json
 import re
+import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ from anndata import AnnData
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Bools, Ints
 from tissuedomains.core.errors import InputError, examples, reading
+from tissuedomains.images.plain import decode_picture
 from tissuedomains.readers.barcodes import match_barcodes, read_by_barcode
 from tissuedomains.readers.tables import find_column, numbers, open_file, read_table, suffix
 from tissuedomains.readers.tenx import library_ids, read_tenx
@@ -31,6 +34,7 @@ POSITIONS = tuple(
 POSITION_COLUMNS = (
     "barcode", "in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"
 )  # fmt: skip
+ROW = re.compile(r"[ACGT]+-\d+(,-?\d+){5}")
 USUAL_BIN = 8
 HD_FOLDERS = re.compile(r"square_\d+um|segmented_outputs")
 AGGREGATED = tuple(f"aggr_{name}" for name in POSITIONS)
@@ -254,6 +258,8 @@ def _libraries(layout: Layout, barcodes: pd.Index) -> pd.Categorical:
 
 def read_positions(path: Path) -> pd.DataFrame:
     """The six standard columns, indexed by barcode, with or without their header."""
+    with suppress(ValueError, OSError, EOFError, zlib.error):
+        return _as_written(path)
     table = read_table(path)
     columns = [find_column(table, [name]) for name in POSITION_COLUMNS]
     if columns[0] is None and columns[-1] is not None:
@@ -282,6 +288,29 @@ def read_positions(path: Path) -> pd.DataFrame:
     return positions.apply(lambda x: x.astype(np.int64) if (x % 1 == 0).all() else x)
 
 
+def _as_written(path: Path) -> pd.DataFrame:
+    """Space Ranger's own file needs no tidying, which is slow. Any other raises ValueError."""
+    if suffix(path) == ".parquet":
+        with open_file(path) as file:
+            table = pd.read_parquet(file)
+    else:
+        with open_file(path) as file:
+            first = file.readline(200).decode().strip()
+        if not (has_header := first == ",".join(POSITION_COLUMNS)) and not ROW.fullmatch(first):
+            raise ValueError
+        table = pd.read_csv(path, header=None, skiprows=int(has_header), dtype={0: str})
+        table.columns = pd.Index(POSITION_COLUMNS)
+        # A point may mark thousands.
+        if any(kind.kind == "f" for kind in table.dtypes):
+            raise ValueError
+    if tuple(table.columns) != POSITION_COLUMNS or table.isna().any(axis=None):
+        raise ValueError
+    table = table.set_index("barcode").rename_axis(None)
+    if any(kind.kind not in "iuf" for kind in table.dtypes):
+        raise ValueError
+    return table.astype(dict.fromkeys(POSITION_COLUMNS[1:4], np.int64))
+
+
 def read_images(layout: Layout, images: bool) -> dict[str, Any]:
     record: dict[str, Any] = {keys.IMAGES: {}, keys.SCALE_FACTORS: {}}
     if path := layout.find("scalefactors_json.json"):
@@ -292,8 +321,6 @@ def read_images(layout: Layout, images: bool) -> dict[str, Any]:
         }
     for name in keys.BUNDLED_IMAGES if images else ():
         if path := layout.picture(f"tissue_{name}_image.png"):
-            from tissuedomains.images.plain import decode_picture
-
             with reading(path, "an image"), open_file(path) as file:
                 record[keys.IMAGES][name] = decode_picture(file)
     return record

@@ -14,6 +14,7 @@ from tissuedomains.core import keys
 from tissuedomains.core.arrays import Sparse
 from tissuedomains.core.errors import InputError, reading
 from tissuedomains.core.limits import check_matrix
+from tissuedomains.readers.chunks import read_vector
 from tissuedomains.readers.tables import open_file, suffix
 
 STAINS, IS_INTENSITY = "Protein Expression", "is_intensity"
@@ -37,8 +38,8 @@ def _read_hdf5(path: Path) -> AnnData:
         index_type = np.int32 if group["data"].size < 2**31 else np.int64
         counts = sparse.csr_matrix(
             (
-                group["data"].astype(np.float32)[:],
-                group["indices"].astype(index_type)[:],
+                read_vector(group["data"], np.float32),
+                read_vector(group["indices"], index_type),
                 group["indptr"].astype(index_type)[:],
             ),
             shape=(n_spots, n_features),
