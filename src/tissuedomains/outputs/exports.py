@@ -4,13 +4,15 @@ import json
 
 import numpy as np
 import pandas as pd
-from PIL import Image, ImageColor
+from PIL import Image
 
 from tissuedomains.analysis.geometry import Territory
+from tissuedomains.outputs.geojson import annotations
 from tissuedomains.outputs.run import Run, Sample
 from tissuedomains.outputs.tables import as_text, write_csv
-from tissuedomains.plotting.colours import palette
+from tissuedomains.plotting.colours import colours_of
 from tissuedomains.readers import spots
+from tissuedomains.readers.outlines import scan_matrix
 from tissuedomains.readers.pictures import picture_of
 from tissuedomains.spatial.transforms import apply
 
@@ -28,30 +30,12 @@ def write_exports(run: Run, sample: Sample, ground: Territory) -> None:
     )
     groups = pd.DataFrame({"cell_id": labelled.index, "group": labelled.array})
     write_csv(groups, run.path("xenium_explorer.csv", sample))
-    colours = dict(zip(labels.cat.categories, palette(len(labels.cat.categories)), strict=True))
-    _write_qupath(run, sample, ground, colours)
+    colours = colours_of(sample.adata, run.key.label)
+    # In the pixels of the scan that was given, and otherwise in the spots' coordinates.
+    matrix = scan_matrix(sample.adata, run.key.label)
+    outlines = annotations(ground, colours, np.eye(3) if matrix is None else matrix)
+    run.path("qupath.geojson", sample).write_text(outlines, encoding="utf-8")
     _write_tissuumaps(run, sample, colours)
-
-
-def _write_qupath(run: Run, sample: Sample, ground: Territory, colours: dict[str, str]) -> None:
-    """In the pixels of the scan that was given, and otherwise in the spots' coordinates."""
-    import shapely
-
-    image = sample.adata.uns[run.key.label].get("image", {})
-    matrix = image["matrix"] if image.get("is_scan") else np.eye(3)
-    features = []
-    for code, (name, colour) in enumerate(colours.items()):
-        shape = shapely.transform(
-            ground.outline(code), lambda points: apply(matrix, points).round(3)
-        )
-        classification = {"name": name, "color": ImageColor.getrgb(colour)}
-        properties = {"objectType": "annotation", "classification": classification}
-        if not shape.is_empty:
-            features.append(
-                {"type": "Feature", "geometry": shape.__geo_interface__, "properties": properties}
-            )
-    collection = {"type": "FeatureCollection", "features": features}
-    run.path("qupath.geojson", sample).write_text(json.dumps(collection), encoding="utf-8")
 
 
 def _write_tissuumaps(run: Run, sample: Sample, colours: dict[str, str]) -> None:
