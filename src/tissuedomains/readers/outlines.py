@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,13 @@ from tissuedomains.spatial.transforms import apply
 UNCLASSIFIED = "unclassified"
 # QuPath's outlines are taken to be on the scan and others not, unless the reverse fits far better.
 CLEAR_LEAD = 0.5
+
+
+class Outlines(NamedTuple):
+    path: Path
+    shapes: list[tuple[Any, str]]
+    """Each of shapely's geometries, with its class."""
+    is_qupath: bool = False
 
 
 def is_geojson(path: Path) -> bool:
@@ -37,6 +44,10 @@ def labels_from_outlines(
 
     With `to_scan`, the map from the spots to a scan, outlines may be in its pixels too.
     """
+    return labels_inside(read_outlines(path), coordinates, to_scan)
+
+
+def read_outlines(path: Path) -> Outlines:
     import shapely
 
     with reading(path, "GeoJSON"), open_file(path) as file:
@@ -45,12 +56,21 @@ def labels_from_outlines(
         shapes = [
             (shapely.geometry.shape(one.get("geometry", one)), _class_of(one)) for one in features
         ]
+    is_qupath = any("objectType" in (one.get("properties") or {}) for one in features)
+    return Outlines(path, shapes, is_qupath)
+
+
+def labels_inside(
+    outlines: Outlines, coordinates: Floats, to_scan: Floats | None = None
+) -> pd.Series:
+    import shapely
+
+    path, shapes, is_qupath = outlines
     shapes = sorted(
         ((shapely.make_valid(one), name) for one, name in shapes), key=lambda pair: -pair[0].area
     )
     frames = [coordinates[:, :2]]
     if to_scan is not None and not np.allclose(to_scan, np.eye(3)):
-        is_qupath = any("objectType" in (one.get("properties") or {}) for one in features)
         frames.insert(0 if is_qupath else 1, apply(to_scan, coordinates))
     options = [_labels(shapes, places) for places in frames]
     fits = (

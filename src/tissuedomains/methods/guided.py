@@ -1,0 +1,145 @@
+"""Guided domains: marks steer the unguided fit. docs/guiding.md describes each step."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tissuedomains.clustering.discriminant import Learner, softmax
+from tissuedomains.clustering.evidence import Evidence
+from tissuedomains.clustering.likeness import Likeness, kernel_ridge
+from tissuedomains.clustering.standing import ANCHORS, standing_domains, typical_spots
+from tissuedomains.clustering.strokes import Strokes, find_strokes
+from tissuedomains.clustering.tuning import tuned
+from tissuedomains.core.arrays import Bools, Floats, Ints
+from tissuedomains.spatial.smoothing import smooth
+
+SPREAD_PENALTY, CORRECTION_PENALTY = 4.0, 0.45
+ROUNDS = 3
+# The weights of three log-odds: the spread marks, the unguided domain, and the spot's values.
+BY_MARKS, BY_DOMAIN, BY_VALUES = 7.0, 0.7, 0.9
+SPREAD_SHARE, SMOOTHING_STEPS = 0.17, 8
+# What a spot of a standing domain gains for staying in it.
+INERTIA = 0.3
+FOLDS, LEFT_OUT_SPOTS = 5, 4000
+
+
+@dataclass(frozen=True)
+class Steering:
+    """The classes are the marks' names, and then the standing domains that are not named."""
+
+    likeness: Likeness
+    unguided: Ints
+    marks: Ints
+    """Each spot's name, or -1."""
+    strokes: Strokes
+    """A sample of the marks."""
+    classes: Ints
+    """The class of each unguided domain that stands, or -1."""
+    count: int
+
+    @cached_property
+    def examples(self) -> tuple[Ints, Floats]:
+        """The rows and one-hot classes of the marks, and of typical spots of standing domains."""
+        rows, classes = [self.strokes.rows], [self.strokes.names]
+        if (self.classes >= 0).any():
+            typical = typical_spots(self.likeness.members, self.unguided, self.marks < 0, ANCHORS)
+            for code in np.flatnonzero(self.classes >= 0):
+                rows.append(typical[code])
+                classes.append(np.full(len(typical[code]), self.classes[code]))
+        return np.concatenate(rows), np.eye(self.count, dtype=np.float32)[np.concatenate(classes)]
+
+
+def steer(
+    evidence: Evidence, unguided: Ints, marks: Ints, homes: Ints, n_domains: int | None = None
+) -> Steering:
+    """`homes` has for each name the unguided domain that it stands for, or -1."""
+    strokes = find_strokes(marks, evidence.smoother).thinned()
+    members = np.eye(max(unguided.max(), *homes, 0) + 1, dtype=np.float32)[unguided]
+    likeness = tuned(evidence, evidence.smoother @ members, strokes)
+    wanted = None if n_domains is None else n_domains - len(homes)
+    classes = np.full(members.shape[1], -1)
+    classes[homes[homes >= 0]] = np.flatnonzero(homes >= 0)
+    stands = standing_domains(likeness, unguided, marks, strokes, homes, wanted) & (classes < 0)
+    classes[stands] = len(homes) + np.arange(stands.sum())
+    return Steering(likeness, unguided, marks, strokes, classes, len(homes) + stands.sum())
+
+
+def scores(steering: Steering) -> Floats:
+    """Spots × classes. A spot's scores sum to about 1, and the largest gives its domain."""
+    likeness, (rows, targets) = steering.likeness, steering.examples
+    size, even = likeness.evidence.size, 1 / steering.count
+    spread = kernel_ridge(likeness, rows, targets - even, SPREAD_PENALTY, size)
+    memberships = _learn(steering, spread)
+    share = float(1 / (1 + np.exp(-5 * (likeness.scale - 0.37))))
+    found = smooth(likeness.evidence.smoother, memberships, SMOOTHING_STEPS)
+    found = (1 - SPREAD_SHARE) * (share * found + (1 - share) * memberships)
+    found += SPREAD_SHARE * (spread + even)
+    kernel = likeness.nearby(found)
+    found = _with_standing_domains(found, steering)
+    misses = (targets - found[rows]) * (steering.marks[rows] >= 0)[:, None]
+    found += (
+        0.5 * 2.8**likeness.scale * kernel_ridge(kernel, rows, misses, CORRECTION_PENALTY, size)
+    )
+    return _with_marks(found, steering.marks)
+
+
+def _learn(steering: Steering, spread: Floats) -> Floats:
+    """Teach a discriminant its own answers for a few rounds, with the marks fixed."""
+    likeness, evidence = steering.likeness, steering.likeness.evidence
+    sample = evidence.sample(steering.examples[0])
+    learner, memberships = Learner(likeness, sample), softmax(BY_MARKS * spread[sample])
+    domains = np.eye(likeness.members.shape[1], dtype=np.float32)[steering.unguided[sample]]
+    for rows in [*[sample] * (ROUNDS - 1), slice(None)]:
+        memberships = _with_marks(memberships, steering.marks[sample])
+        overlaps = domains.T @ memberships
+        overlaps /= overlaps.sum(axis=1, keepdims=True).clip(1e-3)
+        odds = learner.fit(memberships)(evidence.local[rows], evidence.wide[rows])
+        odds *= BY_VALUES * 0.3**likeness.scale
+        odds += likeness.members[rows] @ (BY_DOMAIN * likeness.trust * np.log(overlaps + 0.005))
+        memberships = softmax(odds + BY_MARKS * spread[rows])
+    return memberships
+
+
+def _with_standing_domains(found: Floats, steering: Steering) -> Floats:
+    """Borders between standing domains stay where the unguided fit put them."""
+    if not (steering.classes >= 0).any():
+        return found
+    own, standing = steering.classes[steering.unguided], steering.classes[steering.classes >= 0]
+    rows, found = np.flatnonzero(own >= 0), found.copy()
+    total = found[:, standing].sum(axis=1)[rows]
+    found[np.ix_(rows, standing)] = 0
+    found[rows, own[rows]] = total + INERTIA
+    found[rows] /= 1 + INERTIA
+    return found
+
+
+def _with_marks(found: Floats, marks: Ints) -> Floats:
+    rows = np.flatnonzero(marks >= 0)
+    found[rows] = 0
+    found[rows, marks[rows]] = 1
+    return found
+
+
+def left_out_accuracy(steering: Steering) -> tuple[float | None, int]:
+    """The share of a stroke's spots that the other strokes name rightly, and of how many."""
+    strokes, evidence = steering.strokes, steering.likeness.evidence
+    folds, rows = strokes.folds(FOLDS), evidence.around(steering.examples[0], LEFT_OUT_SPOTS)
+    if not (tried := folds >= 0).any():
+        return None, 0
+    every = find_strokes(steering.marks, evidence.smoother)
+    whole = np.full(evidence.size, -1)
+    whole[every.rows] = every.strokes
+    strokes = replace(strokes, rows=np.searchsorted(rows, strokes.rows))
+    near, is_right = evidence.among(rows), np.zeros(len(folds))
+    for fold in np.unique(folds[tried]):
+        out: Bools = folds == fold
+        kept = strokes.where(~out)
+        marks = np.where(np.isin(whole[rows], strokes.strokes[out]), -1, steering.marks[rows])
+        likeness = tuned(near, steering.likeness.members[rows], kept)
+        trial = replace(
+            steering, likeness=likeness, unguided=steering.unguided[rows], marks=marks, strokes=kept
+        )
+        is_right[out] = scores(trial)[strokes.rows[out]].argmax(axis=1) == strokes.names[out]
+    codes = np.unique(strokes.strokes[tried], return_inverse=True)[1]
+    return float(np.mean(np.bincount(codes, is_right[tried]) / np.bincount(codes))), codes.max() + 1
