@@ -18,8 +18,9 @@ from matplotlib.figure import Figure
 from sklearn.metrics import adjusted_rand_score
 
 import tissuedomains as td
-from tissuedomains.api import encoding, survey
 from tissuedomains.clustering import ensemble, partition
+from tissuedomains.cohort import survey
+from tissuedomains.methods import strands
 
 N_DOMAINS, MEDIAN_COUNTS, PANEL = 8, 31, 400
 SIZES = (10_000, 100_000, 1_000_000)
@@ -102,7 +103,7 @@ def hd(data: Path) -> None:
 def sampling(data: Path) -> None:
     """The default beside a fit in which every sample is the whole section."""
     adata = cells(data, 140_000)
-    limits = [(survey, "EXCERPT_SPOTS"), (encoding, "WINDOW_SPOTS"), (partition, "FIT_SAMPLE")]
+    limits = [(survey, "EXCERPT_SPOTS"), (strands, "WINDOW_SPOTS"), (partition, "FIT_SAMPLE")]
     for name, lifted in (("samples", []), ("whole", [*limits, (ensemble, "SPOTS_PER_CLUSTER")])):
         with ExitStack() as stack:
             for module, limit in lifted:

@@ -20,7 +20,7 @@ from builders import (
 )
 
 import tissuedomains as td
-from tissuedomains.cli import inputs
+from tissuedomains.cohort import opening
 from tissuedomains.outputs.run import Run
 
 
@@ -205,7 +205,7 @@ def test_sections_are_not_held_together(study, tmp_path, monkeypatch):
         adata.raw = adata if len(alive) % 2 else None
         return adata
 
-    monkeypatch.setattr(inputs, "read", read)
+    monkeypatch.setattr(opening, "read", read)
     run(tmp_path, study / "sheet.csv")
     assert len(most) == 8
     assert max(most) == 0

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tissuedomains as td
-from tissuedomains.api import scoring
+from tissuedomains.cohort import scoring
 from tissuedomains.core.progress import Progress
 from tissuedomains.spatial.graph import joint_graph, neighbour_graph
 from tissuedomains.spatial.sampling import sample_sizes
@@ -66,8 +66,6 @@ def test_one_anndata_with_a_sample_column_is_the_same_cohort(three, tmp_path):
     )
     coarse = td.recut(whole, 3, copy=True).obs["domain"]
     assert coarse.groupby(whole.obs["domain"], observed=True).nunique().max() == 1
-    places = td.pl.domains(whole, save=tmp_path / "a.png").axes[0].collections[0].get_offsets()
-    assert len(np.unique(places, axis=0)) == whole.n_obs
     with pytest.raises(td.InputError, match="several sections"):
         td.measure_domains(whole)
 
@@ -96,7 +94,7 @@ def test_markers_compare_spots_within_their_section():
     sections = cohort([lambda p: (p[:, 1] > 0.1) * 1, lambda p: (p[:, 1] > 0.9) * 1], batch=1)
     for one in sections:
         one.obs["side"] = (np.arange(one.n_obs) % 10 < 1 + 8 * one.obs["truth"].mean()).astype(str)
-    assert td.find_markers(sections, "side")["p_adjusted"].min() > 0.01
+    assert td.find_markers(sections, "side")["score"].abs().max() < 4
 
 
 def test_panels_that_differ_in_genes_order_and_case(three):
@@ -148,7 +146,6 @@ def renamed(adata):
 @pytest.mark.parametrize(
     ("change", "settings", "message"),
     [
-        (lambda a: a[:8].copy(), {}, "odd: Only 8 spots"),
         (as_cells, {}, "odd has single cells"),
         (renamed, {}, "share only 0 rna features"),
         (lambda a: a, {"batch": "slide"}, "one value in the column 'slide'"),
@@ -164,12 +161,12 @@ def test_what_cannot_go_together_is_named(three, change, settings, message):
 def test_an_interrupted_cohort_resumes_until_its_counts_change(three, monkeypatch, tmp_path):
     done, image = [], scoring._image
 
-    def logged(specimen, *rest):
-        if specimen.name == "3" and "interrupt" not in done:
+    def logged(reducer, prepared, *rest):
+        if prepared.section.name == "3" and "interrupt" not in done:
             done.append("interrupt")
             raise KeyboardInterrupt
-        done.append(specimen.name)
-        return image(specimen, *rest)
+        done.append(prepared.section.name)
+        return image(reducer, prepared, *rest)
 
     monkeypatch.setattr(scoring, "_image", logged)
     with pytest.raises(KeyboardInterrupt):

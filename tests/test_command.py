@@ -57,10 +57,10 @@ def test_run_writes_what_the_api_finds(source, simulated, out):
 
 
 def test_options_reach_the_settings(source, out):
-    options = "--preset paper --neighbours 4 --vote 0 --graph-steps 3 --no-image --labels-only"
+    options = "--preset paper --genes 150 --vote 0 --graph-steps 3 --no-image --labels-only"
     command("run", source, "-o", out, "--domains", 3, "--components", "rna=9", *options.split())
     settings = record(out)["settings"]
-    assert (settings["n_neighbours"], settings["vote"], settings["pseudocount"]) == (4, 0, 1)
+    assert (settings["n_genes"], settings["vote"], settings["pseudocount"]) == (150, 0, 1)
     assert list(record(out)["modalities"]) == ["rna"]
     assert record(out)["modalities"]["rna"]["components"] == 9
     assert set(contents(out)) == {"run.json", "domains.csv"}
@@ -157,7 +157,7 @@ def test_a_full_disk_is_an_error_that_keeps_the_earlier_results(section, out, tm
     run = ["run", tmp_path / "a.h5ad", "-o", out, "--domains", "2", "--overwrite", "--no-image"]
     command(*run, "--labels-only")
     before = contents(out)
-    # Files may have 2,000 blocks, which only the result.h5ad exceeds.
+    # Files may have 2,000 blocks, which the larger ones exceed.
     capped = [
         "sh",
         "-c",
@@ -169,5 +169,5 @@ def test_a_full_disk_is_an_error_that_keeps_the_earlier_results(section, out, tm
     ]
     failure = subprocess.run([*capped, *run, "--figures", "png"], capture_output=True, text=True)
     assert failure.returncode == 1
-    assert "writing...\nError:" in failure.stderr
+    assert "...\nError: [Errno 27]" in failure.stderr
     assert contents(out) == before

@@ -10,8 +10,8 @@ import pytest
 from builders import command, counted, grid, painted, positions_table, write_h5
 from PIL import Image
 
-from tissuedomains.cli import cortex_job
 from tissuedomains.datasets.cortex import LAYERS
+from tissuedomains.outputs.cortex import SETTINGS
 
 
 class Handler(SimpleHTTPRequestHandler):
@@ -56,9 +56,7 @@ def server(tmp_path, monkeypatch):
 
 
 def test_the_benchmark_resumes_a_cut_download_and_scores_all_twelve(server, tmp_path, monkeypatch):
-    monkeypatch.setitem(
-        cortex_job.SETTINGS, "paper", {"graph_steps": 5, "patch_steps": 2, "vote": 0}
-    )
+    monkeypatch.setitem(SETTINGS, "paper", {"graph_steps": 5, "patch_steps": 2, "vote": 0})
     run = [
         "cortex",
         tmp_path / "data",

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ResourceWarning")
 # A worker with this preloaded says when it is given a section to reduce, and waits to be killed.
 STALL = """
 import pathlib, time
-from tissuedomains.api import scoring
+from tissuedomains.cohort import scoring
 scoring._image = lambda *given: (pathlib.Path({flag!r}).touch(), time.sleep(300))
 """
 
@@ -80,5 +80,5 @@ def test_a_worker_that_is_killed_midway_changes_nothing(client, sections, tmp_pa
 
 
 def test_a_bad_section_on_a_worker_is_named(client, sections):
-    with pytest.raises(td.InputError, match="small: Only 5 spots"):
+    with pytest.warns(td.Note, match="small was set aside. Only 5 spots"):
         td.find_domains({"big": sections[0], "small": sections[1][:5].copy()}, scheduler=client)

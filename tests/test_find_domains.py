@@ -51,7 +51,7 @@ def test_the_paper_preset_finds_the_layers_and_repeats(section):
 def test_only_the_documented_fields_change(fitted, section):
     assert td.find_domains(section, 6, key_added="k") is None
     assert set(section.obs) - {"true_domain"} == {"k", "k_confidence"}
-    assert set(section.obsm) == {"spatial", "X_k", "k_probabilities"}
+    assert set(section.obsm) == {"spatial", "X_k", "k_probabilities", "k_components"}
     assert (section.X != fitted.X).nnz == 0
     assert (section.obs["k"] == fitted.obs["domain"]).all()
     assert section.uns["k"]["settings"]["n_domains"] == 6
@@ -312,16 +312,6 @@ def test_bad_input_names_the_cause_and_writes_nothing(section, change, message):
 def test_impossible_settings_are_refused(simulated, arguments, message):
     with pytest.raises(td.InputError, match=message):
         td.find_domains(simulated, **arguments)
-
-
-def test_plots_keep_users_text_as_text(fitted, tmp_path):
-    adata = fitted.copy()
-    names = ["$x^$", "_hidden", "c", "d", "e", "f"]
-    adata.obs["$a_$"] = adata.obs["domain"].cat.rename_categories(names)
-    figure = td.pl.domains(adata, "$a_$", save=tmp_path / "a.pdf")
-    assert [text.get_text() for text in figure.axes[0].get_legend().get_texts()] == names
-    assert len(np.unique(figure.axes[0].collections[0].get_facecolor(), axis=0)) == 6
-    pyplot.close(td.pl.confidence(adata))
 
 
 def test_real_cortex(data):

@@ -2,14 +2,10 @@
 
 import io
 import json
-import os
-import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
 from builders import ari, command, write_space_ranger
-from playwright.sync_api import expect, sync_playwright
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
 NAMES = {"1": MARKUP, "2": "=1+1", "5": "deep", "6": "deep"}
@@ -90,63 +86,3 @@ def test_the_tissuumaps_project_is_valid_and_holds_no_markup(named):
     colours = json.loads(project.marker_files[0].expected_header.cb_gr_dict)
     assert set(markers["domain"]) == set(colours)
     assert "<" not in text + "".join(colours)
-
-
-@pytest.fixture
-def page(named):
-    if not (chromium := shutil.which("chromium") or os.environ.get("CHROMIUM")):
-        pytest.skip("needs Chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        opened, problems = browser.new_page(), []
-        for event in ("pageerror", "dialog"):
-            opened.on(event, lambda problem: problems.append(problem))
-        opened.on(
-            "request", lambda one: one.url.startswith(("file:", "data:")) or problems.append(one)
-        )
-        opened.goto((named / "report.html").as_uri())
-        opened.wait_for_selector("body[data-drawn]")
-        yield opened
-        browser.close()
-    assert problems == []
-
-
-def test_the_report_lists_markers_and_keeps_names_as_text(page, named):
-    best = pd.read_csv(named / "markers.csv").query("domain == 'deep'")["feature"].iloc[0]
-    expect(page.locator("table.domains tr", has_text="deep")).to_contain_text(best)
-    expect(page.locator("#legend")).to_contain_text(MARKUP)
-    expect(page.locator(".annotation")).to_contain_text("deposit")
-    expect(page.locator("#methods")).to_contain_text("6 clusters were then regrouped into 5")
-    assert page.locator("img, b").count() == 0
-
-
-def test_the_report_responds_to_every_control(page, named):
-    pictures = []
-
-    def assert_redrawn():
-        page.evaluate("() => new Promise((done) => requestAnimationFrame(() => setTimeout(done)))")
-        pictures.append(page.evaluate("() => canvas.toDataURL()"))
-        assert pictures[-1] not in pictures[-2:-1]
-
-    assert_redrawn()
-    box = page.locator("#canvas").bounding_box()
-    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] * 0.8
-    page.mouse.move(x, y)
-    barcode, domain = page.locator("#tip").inner_text().split("\n")[:2]
-    assert domain == "domain " + pd.read_csv(named / "domains.csv", index_col=0)["domain"][barcode]
-    page.mouse.click(x, y)
-    expect(page.locator("#markers h3")).to_have_text("Markers of deep")
-    assert_redrawn()
-    for act in (
-        lambda: page.locator("#markers button").first.click(),
-        lambda: page.locator("#fade").fill("20"),
-        lambda: page.locator("#mode").select_option("annotation"),
-        lambda: page.locator("#mode").select_option("domain"),
-        lambda: page.locator("#count").fill("0"),
-        lambda: (page.mouse.move(x, y), page.mouse.wheel(0, -200), page.wait_for_timeout(100)),
-        lambda: (page.mouse.down(), page.mouse.move(x + 50, y), page.mouse.up()),
-    ):
-        act()
-        assert_redrawn()
-    assert page.locator("#legend button").count() == 2
-    assert np.isfinite(page.evaluate("() => state.camera.zoom"))

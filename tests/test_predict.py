@@ -83,19 +83,12 @@ def test_scales_that_are_known_must_match(study, tmp_path):
 
 def test_a_damaged_foreign_or_newer_model_is_refused(study, tmp_path):
     arrays, path = load_file(study[0]), tmp_path / "m"
-    layout = arrays["layout"].tobytes().replace(b'"Atlas"', b'"Popen"')
+    loadings = "strands/rna/reducer/projection/loadings"
     for write, message in [
         (lambda: path.write_bytes(study[0].read_bytes()[:-9]), "cannot be read"),
-        (lambda: save_file(arrays, path), "not a tissuedomains model"),
-        (lambda: save_file(arrays, path, {"tissuedomains_model": "2"}), "newer release"),
-        (
-            lambda: save_file(
-                arrays | {"layout": np.frombuffer(layout, np.uint8)},
-                path,
-                {"tissuedomains_model": "1"},
-            ),
-            "Popen",
-        ),
+        (lambda: save_file({"weight": arrays[loadings]}, path), "not a tissuedomains model"),
+        (lambda: save_file(arrays | {"format_version": np.array([3])}, path), "newer release"),
+        (lambda: save_file(arrays | {loadings: arrays[loadings][::-1].copy()}, path), "damaged"),
     ]:
         write()
         with pytest.raises(td.InputError, match=message):

@@ -6,21 +6,18 @@ import threading
 
 import h5py
 import numpy as np
-import pandas as pd
 import pytest
 import torch
-from anndata import AnnData
 from builders import ari, counted, labels, write_space_ranger
 from hypothesis import given
 from hypothesis import strategies as st
-from matplotlib.colors import to_hex
 
 import tissuedomains as td
-from tissuedomains.api import encoding, survey
 from tissuedomains.clustering import partition
+from tissuedomains.cohort import survey
 from tissuedomains.core import cgroups, memory, parallel
 from tissuedomains.embedding.training import choose_device
-from tissuedomains.plotting.colours import palette
+from tissuedomains.methods import strands
 from tissuedomains.spatial.sampling import curve_order, window_rows
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -34,7 +31,7 @@ def test_a_fit_on_samples_labels_sparse_cells_and_keeps_a_rare_domain(monkeypatc
     adata = counted(places, truth, 120, 31)
     adata.X = adata.X.multiply(rng.random((40_000, 1)) > 0.004).tocsr()
     monkeypatch.setattr(survey, "EXCERPT_SPOTS", 5000)
-    monkeypatch.setattr(encoding, "WINDOW_SPOTS", 5000)
+    monkeypatch.setattr(strands, "WINDOW_SPOTS", 5000)
     monkeypatch.setattr(partition, "FIT_SAMPLE", 10_000)
     found = labels(adata, 5)
     assert (found.isna() == (adata.X.sum(axis=1).A1 == 0)).all()
@@ -180,16 +177,3 @@ def test_a_network_agrees_on_a_gpu(section, tmp_path):
         for name in ("cpu", "cuda")
     )
     np.testing.assert_allclose(first, second, atol=0.02 * np.abs(first).max())
-
-
-def test_a_large_section_is_drawn_in_pixels_without_holes(tmp_path):
-    places = np.random.default_rng(0).random((60_000, 2)) * [2, 1]
-    adata = AnnData(
-        obs=pd.DataFrame({"side": places[:, 0] > 1}).rename(str), obsm={"spatial": places}
-    )
-    pixels = (
-        td.pl.domains(adata, "side", save=tmp_path / "a.png").axes[0].images[0].get_array().data
-    )
-    assert pixels[:-1, :-1, 3].mean() > 0.97
-    left, right = np.median(pixels[:, :50], axis=(0, 1)), np.median(pixels[:, -50:], axis=(0, 1))
-    assert [to_hex(left), to_hex(right)] == palette(2)

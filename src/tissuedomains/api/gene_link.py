@@ -7,14 +7,13 @@ from anndata import AnnData
 from tissuedomains.analysis import prediction
 from tissuedomains.analysis.factor_links import factor_genes, relative_activity
 from tissuedomains.analysis.factors import fit_factors
-from tissuedomains.api.encoding import stream
 from tissuedomains.api.labelled import with_counts
 from tissuedomains.api.pooling import Pool, required_pools
 from tissuedomains.cohort.sections import Sections
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Bools, Floats
 from tissuedomains.core.errors import InputError
-from tissuedomains.core.parallel import own_threads
+from tissuedomains.core.parallel import own_threads, stream
 from tissuedomains.core.progress import Progress
 from tissuedomains.embedding.components import principal_components
 from tissuedomains.embedding.scaling import column_moments

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tissuedomains.api.results import Result, load, update
+from tissuedomains.api.results import carry_model, load, update
 from tissuedomains.clustering import hierarchy
 from tissuedomains.clustering.hierarchy import Domains, joined_domains, without_empty
 from tissuedomains.clustering.ordering import in_tissue_order
@@ -18,6 +18,7 @@ from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.settings import domain_count
+from tissuedomains.methods.labelling import Labelling
 from tissuedomains.readers.samples import copied
 from tissuedomains.spatial.graph import Graph, joint_graph
 
@@ -26,7 +27,7 @@ from tissuedomains.spatial.graph import Graph, joint_graph
 class Stored:
     """The results of one fit, one after another."""
 
-    results: Sequence[Result]
+    results: Sequence[Labelling]
 
     def __post_init__(self) -> None:
         kinds = {
@@ -108,6 +109,7 @@ def recut(
         targets = [copied(one) if copy else one for one in as_list(adata)]
         for target, result, own in zip(targets, stored.results, stored.parts(domains), strict=True):
             update(target, ResultKeys(key_added or key), result, own, names)
+    carry_model(targets, ResultKeys(key_added or key), None)
     return like(adata, targets) if copy else None
 
 

@@ -1,51 +1,30 @@
-"""The morphology workflow: pretrained features of H&E, reduced and clustered into regions."""
+"""Finding regions of like morphology, and comparing networks and clustering methods."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, Unpack
 
 import numpy as np
+import pandas as pd
 
-from tissuedomains.api.description import Described, check_section, describe
-from tissuedomains.api.encoding import stream
-from tissuedomains.api.outcome import Outcome, deliver
-from tissuedomains.api.results import Result
-from tissuedomains.clustering import classical
-from tissuedomains.clustering.batches import align
-from tissuedomains.clustering.hierarchy import Domains, joined_domains
-from tissuedomains.clustering.ordering import in_tissue_order, overlaid
-from tissuedomains.clustering.partition import fit_classifier
-from tissuedomains.cohort.design import batch_codes, note_absent_domains
-from tissuedomains.cohort.sections import Sections, Specimen, for_each, gather
-from tissuedomains.cohort.tissue import Tissue
+from tissuedomains.analysis.agreement import score
+from tissuedomains.api.calls import Call
+from tissuedomains.clustering.classical import calinski_harabasz
+from tissuedomains.cohort.cohort import Cohort, working_on
+from tissuedomains.cohort.description import check_image, describe
+from tissuedomains.cohort.design import note_absent_domains
+from tissuedomains.cohort.scoring import Scored
+from tissuedomains.cohort.sections import Sections, like
 from tissuedomains.core import keys
-from tissuedomains.core.arrays import Floats, Ints
+from tissuedomains.core.arrays import Ints
 from tissuedomains.core.cache import digest
-from tissuedomains.core.parallel import own_threads
+from tissuedomains.core.errors import InputError
+from tissuedomains.core.options import RegionOptions
 from tissuedomains.core.progress import Progress
-from tissuedomains.core.settings import Settings, recorded, resolve
-from tissuedomains.core.workers import Workers, connect
-from tissuedomains.embedding.contrast import fit_contrast_encoder, subspace
-from tissuedomains.embedding.fusion import Embedding, stacked
-from tissuedomains.embedding.manifold import DIMENSIONS, two_stage_umap
-from tissuedomains.embedding.tiling import side_by_side
-from tissuedomains.spatial.graph import joint_graph
-
-
-@dataclass(frozen=True)
-class Reduction:
-    """Each section's reduced features."""
-
-    embeddings: list[Embedding]
-    colours: list[Floats]
-    tissues: list[Tissue]
-
-
-@dataclass(frozen=True)
-class Regions:
-    domains: list[Domains]
-    count_scores: dict[int, float]
+from tissuedomains.core.settings import FIELDS, check_extras, recorded, resolve
+from tissuedomains.embedding.registry import COLOUR
+from tissuedomains.methods import morphology
+from tissuedomains.methods.labelling import Labelling
 
 
 def find_regions(
@@ -53,12 +32,13 @@ def find_regions(
     n_regions: int | str = "auto",
     *,
     image: Any = None,
-    preset: str = "default",
+    preset: Literal["default", "paper"] | str = "default",
+    table_key: str | None = None,
     key_added: str = "region",
     copy: bool = False,
     scheduler: Any = None,
     progress: Progress | None = None,
-    **settings: Any,
+    **options: Unpack[RegionOptions],
 ) -> Any:
     """Find regions of like morphology, from the image alone.
 
@@ -75,7 +55,7 @@ def find_regions(
         Return copies with the result, and leave `adata` as it is.
     scheduler
         A Dask client or a scheduler's address. Its workers then run the networks.
-    **settings
+    **options
         Any option of `tissuedomains morphology`, such as `seed=1`, `microns_per_pixel=0.5`,
         `model=["timm/resnet50.a1_in1k"]` or `cache=False`. A list gives each section its own
         `microns_per_pixel`, `fiducials`, `affine`, `reference_image` or `exclude_spots`.
@@ -91,109 +71,105 @@ def find_regions(
     uns["region"]
         The settings, the score of each count, and a small copy of the image with its placement.
     """
-    key = keys.ResultKeys(key_added)
-    parts, specimens = gather(
-        adata, image, None, partial(resolve, "morphology", preset, n_regions), settings
-    )
-    threads = specimens[0].settings.threads
-    with own_threads(threads), connect(scheduler, threads) as workers:
-        outcomes = fit_regions(specimens, workers, progress or Progress())
-        return deliver(adata, parts, outcomes, key, copy=copy)
+    key, resolver = keys.ResultKeys(key_added), partial(resolve, "morphology", preset, n_regions)
+    call = Call.of(adata, image, None, table_key, options, resolver, progress)
+    with working_on(call.sections, scheduler, call.progress, needs_counts=False) as cohort:
+        described, batches = _described(cohort)
+        names, found = cohort.names, dict[str, Labelling]()
+        for group in [names] if cohort.settings.pooling == "joint" else [[one] for one in names]:
+            own = np.array([batches[name] for name in group])
+            found |= _regions(cohort, {name: described[name] for name in group}, own)
+        targets = call.deliver(cohort, found, key, copy=copy)
+    return like(adata, targets) if copy else None
 
 
-def fit_regions(
-    specimens: Sequence[Specimen], workers: Workers, progress: Progress
-) -> list[Outcome]:
-    settings, names = specimens[0].settings, [one.name for one in specimens]
-    facts = (
-        [{}]
-        if len(names) == 1
-        else list(for_each(check_section, specimens, "checking sections", workers, progress))
-    )
-    batches = batch_codes(names, facts, settings, progress)
-    described = list(for_each(describe, specimens, "network features", workers, progress))
-    numbers, outcomes = list(range(len(names))), []
-    for group in [numbers] if settings.pooling == "joint" else [[number] for number in numbers]:
-        reduction = reduce_features(
-            [described[i] for i in group], batches[group], settings, progress
-        )
-        regions = group_regions(reduction, settings, progress)
-        if len(group) > 1:
-            note_absent_domains(names, facts, regions.domains, settings, progress)
-        shared = {
-            "n_sections": len(group),
-            "n_batches": len(set(batches[group])),
-            "fit": digest(reduction.embeddings[0].fine)[:16],
-            "count_scores": regions.count_scores if settings.n_domains is None else None,
-            "notes": list(progress.notes),
-        }
-        for place, number in enumerate(group):
-            one, own = described[number], specimens[number].settings
-            used = recorded("morphology", own) | {"n_neighbours": own.n_neighbours}
-            record = shared | one.record | {"settings": used}
-            result = Result(
-                regions.domains[place], reduction.embeddings[place].fine, one.spots.tissue, record
-            )
-            extras = {
-                "rgb": reduction.colours[place],
-                "features": np.hstack(one.networks),
-                "colour": one.colours,
-            }
-            outcomes.append(Outcome(one.spots, result, extras))
-    return outcomes
+def _described(cohort: Cohort) -> tuple[dict[str, Scored], dict[str, int]]:
+    """Each section's features and batch. Every image is checked before any network runs."""
+    check_extras("morphology", cohort.settings)
+    cohort.check(check_image)
+    batches = dict(zip(cohort.names, cohort.batches(), strict=True))
+    return cohort.map(describe, "network features"), batches
 
 
-def reduce_features(
-    sections: Sequence[Described], batches: Ints, settings: Settings, progress: Progress
-) -> Reduction:
-    tissues = [one.spots.tissue for one in sections]
-    sizes = [len(tissue.rows) for tissue in tissues]
-    owners, ends = np.repeat(batches, sizes), np.cumsum(sizes)
-    networks = [np.vstack(parts) for parts in zip(*(one.networks for one in sections), strict=True)]
-    # Centring takes out the shift that staining gives every feature. `align` then puts back
-    # what was due to a batch's mix of tissue.
-    for features in networks:
-        for batch in np.unique(batches):
-            features[owners == batch] -= features[owners == batch].mean(axis=0)
+def _regions(cohort: Cohort, sections: dict[str, Scored], batches: Ints) -> dict[str, Labelling]:
+    """Regions that these sections share."""
+    settings, progress, found = cohort.settings, cohort.progress, {}
     with progress.stage("reduction"):
-        if settings.reduction == "umap":
-            points, three = two_stage_umap(networks, settings.seed)
-            embedding = Embedding(points, points, points)
-        else:
-            features, graph = side_by_side(networks), joint_graph([one.graph for one in tissues])
-            scores = subspace(features, settings, stream(settings.seed, "regions")).transform(
-                features
-            )
-            encoder = fit_contrast_encoder(scores, graph, settings, keeps_edges=False)
-            embedding = encoder.transform(scores, graph, DIMENSIONS)
-            three = embedding.fine[:, :3]
-        embeddings = [embedding.rows(span) for span in map(slice, [0, *ends], ends, strict=False)]
-        if settings.reduction != "umap" and np.ptp(batches):
-            align(embeddings, batches)
-    low, high = np.percentile(three, [1, 99], axis=0)
-    colours = ((three - low) / np.maximum(high - low, 1e-12)).clip(0, 1)
-    return Reduction(embeddings, np.split(colours, ends[:-1]), tissues)
-
-
-def group_regions(reduction: Reduction, settings: Settings, progress: Progress) -> Regions:
-    """Regions that the sections share."""
-    coordinates = [tissue.coordinates for tissue in reduction.tissues]
-    sections = list(zip(reduction.embeddings, coordinates, strict=True))
-    points = stacked(reduction.embeddings).fine
-
-    def clustered(count: int) -> Domains:
-        if settings.region_clustering == "consensus":
-            own, rng = replace(settings, n_domains=count), stream(settings.seed, "clustering")
-            classifier = fit_classifier(sections, own, rng, progress)[0]
-            return joined_domains([classifier.predict(*section) for section in sections])
-        with progress.stage("clustering"):
-            domains = classical.cluster(points, count, settings.region_clustering, settings.seed)
-        graph = joint_graph([tissue.graph for tissue in reduction.tissues])
-        return in_tissue_order(domains, overlaid(coordinates), graph, points)
-
-    counts = [settings.n_domains] if settings.n_domains else classical.COUNTS
-    tried = {count: clustered(count) for count in counts}
-    scores = {
-        count: classical.calinski_harabasz(points, one.labels) for count, one in tried.items()
+        reduction = morphology.reduce(list(sections.values()), batches, settings)
+    with progress.stage("clustering"):
+        regions, scores = morphology.choose(reduction, settings)
+    if len(sections) > 1:
+        note_absent_domains(cohort.names, cohort.facts, regions, settings, progress)
+    shared = {
+        "n_sections": len(sections),
+        "n_batches": len(set(batches)),
+        "fit": digest(reduction.embeddings[0].fine)[:16],
+        "count_scores": scores if settings.n_domains is None else None,
     }
-    return Regions(tried[classical.largest_good_count(scores)].parts(map(len, coordinates)), scores)
+    for number, section in enumerate(one for one in cohort.sections if one.name in sections):
+        one, embedding = sections[section.name], reduction.embeddings[number]
+        extras = {
+            "components": embedding.local.astype(np.float16),
+            "rgb": reduction.colours[number],
+            "features": np.hstack([one.modalities[name].features for name in settings.model]),
+            "colour": one.modalities[COLOUR].features,
+        }
+        record = shared | one.record | {"settings": recorded("morphology", section.settings)}
+        found[section.name] = Labelling(
+            regions[number], embedding.fine, one.tissue, record, None, extras, one.left_out
+        )
+    return found
+
+
+def compare_regions(
+    adata: Sections,
+    n_regions: int | str = "auto",
+    *,
+    image: Any = None,
+    preset: Literal["default", "paper"] | str = "default",
+    annotation: pd.Series | None = None,
+    progress: Progress | None = None,
+    **options: Unpack[RegionOptions],
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Cluster each network in `model`, and the colour baseline, with each method.
+
+    Takes the arguments of `find_regions` for one section, and changes nothing in `adata`.
+
+    Returns
+    -------
+    A row for each pair, and a column of labels for each. `coherence` is the share of neighbours
+    in the same region, and `ari_to_first` the agreement with the first row. With an annotation,
+    `ari` and `nmi` score against it.
+    """
+    resolver = partial(resolve, "morphology", preset, n_regions)
+    call = Call.of(adata, image, None, None, options, resolver, progress)
+    if len(call.sections) > 1:
+        raise InputError("This AnnData holds several sections. Compare on one at a time.")
+    section = replace(call.sections[0])
+    with working_on([section], None, call.progress, needs_counts=False) as cohort:
+        (described,) = _described(cohort)[0].values()
+        reference = section.reference if annotation is None else annotation
+        tissue, settings, rows = described.tissue, section.settings, []
+        edges, labels = tissue.graph.adjacency.tocoo(), pd.DataFrame(index=section.adata.obs_names)
+        methods = dict.fromkeys([settings.region_clustering, *FIELDS["region_clustering"].choices])
+        for model in described.modalities:
+            reduction = morphology.reduce(
+                [described], np.zeros(1, int), replace(settings, model=(model,))
+            )
+            for method in methods:
+                with call.progress.stage("clustering"):
+                    (regions,), _ = morphology.choose(
+                        reduction, replace(settings, region_clustering=method)
+                    )
+                found, codes = regions.labels, np.full(len(labels), -1)
+                codes[tissue.rows] = found
+                names = [str(number + 1) for number in range(regions.count)]
+                labels[name := f"{model}, {method}"] = pd.Categorical.from_codes(codes, names)
+                row = {"model": model, "clustering": method, "n_regions": len(names)}
+                row["calinski_harabasz"] = calinski_harabasz(reduction.embeddings[0].fine, found)
+                row["coherence"] = (found[edges.row] == found[edges.col]).mean()
+                row["ari_to_first"] = score(labels[name], labels.iloc[:, 0])["ari"]
+                if reference is not None:
+                    row |= score(labels[name], reference.reindex(labels.index))
+                rows.append(row)
+    return pd.DataFrame(rows), labels

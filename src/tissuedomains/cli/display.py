@@ -2,10 +2,15 @@
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import typer
+
+from tissuedomains.core.errors import InputError
+from tissuedomains.core.memory import COARSER_BINS
 from tissuedomains.core.progress import Progress
 
 SECONDS_BETWEEN_LOG_LINES = 5.0
@@ -42,7 +47,28 @@ class ShownProgress(Progress):
             print("\r" + " " * 60 + "\r", end="", file=sys.stderr, flush=True)
 
 
-def summary(record: Mapping[str, Any], folder: Path) -> str:
+@contextmanager
+def reporting() -> Iterator[ShownProgress]:
+    """Turn a failure that the user can act on into a message and exit status 1."""
+    progress = ShownProgress()
+    try:
+        with progress.as_current():
+            yield progress
+        return
+    except MemoryError:
+        message = f"The job ran out of memory. {COARSER_BINS}"
+    except OSError as error:
+        message = f"{error}. Check the path, its permissions and the free disk space."
+    except InputError as error:
+        message = str(error)
+    finally:
+        progress.clear()
+    print(f"Error: {message}", file=sys.stderr)
+    raise typer.Exit(1)
+
+
+def summary(record: Mapping[str, Any], folder: Path, progress: ShownProgress) -> None:
+    progress.clear()
     used = [name for name, facts in record.get("modalities", {}).items() if facts["components"]]
     what = "regions" if record["command"] == "morphology" else "domains"
     source, samples = ", ".join(used or record["settings"]["model"]), record["samples"]
@@ -64,7 +90,7 @@ def summary(record: Mapping[str, Any], folder: Path) -> str:
             f"Gene prediction ({prediction['validation']}): mean r "
             f"{prediction['r_morphology']:.2f}, against {prediction['r_colour']:.2f} from colour."
         )
-    return "\n".join([*lines, f"Results are in {folder}"])
+    print(*lines, f"Results are in {folder}", sep="\n")
 
 
 def _runners_up(scores: Mapping[str, float], chosen: str) -> str:

@@ -1,120 +1,212 @@
-"""Command-line options for the settings, built from their declarations."""
+"""Options that several commands share: those of the inputs and outputs, and the settings."""
 
 import inspect
+import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import Field
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
 from types import GenericAlias
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, get_origin
 
 import typer
 from typer.core import TyperCommand
 
-from tissuedomains.core.errors import InputError
-from tissuedomains.core.settings import (
-    FIELDS,
-    MAIN,
-    OPTIONS,
-    PER_SECTION_SETTINGS,
-    PRESETS,
-    Column,
-    choices,
+from tissuedomains.cli.arguments import (
+    ANNOTATION,
+    FIGURES,
+    IMAGE,
+    INPUT,
+    OUTPUTS,
+    WORK,
+    Folder,
+    LabelsOnly,
+    Overwrite,
+    flag,
+    value,
 )
+from tissuedomains.cli.display import reporting
+from tissuedomains.core import options
+from tissuedomains.core.errors import InputError, reading
+from tissuedomains.core.settings import FIELDS, OPTIONS, PRESETS, Option
 
+EVERYDAY, HELP_ORDER = "Options", [INPUT, OUTPUTS]
+EVERYDAY_SETTINGS = ("domain_size",)
+# These have options of another shape, or none.
+NOT_GENERATED = ("use_image", "cache", "spatial_key", *options.Tuning.__annotations__)
 FLAGS = {
-    "n_neighbours": "--neighbours",
     "n_genes": "--genes",
-    "n_starts": "--starts",
     "weights": "--weight",
     "n_factors": "--factors",
     "region_clustering": "--clustering",
 }
+KINDS: dict[Any, tuple[Any, str]] = {
+    int: (int, "N"),
+    float: (float, "X"),
+    str: (str, "NAME"),
+    options.Column: (str, "NAME"),
+    options.File: (str, "FILE"),
+    options.Names: (str, "A,B"),
+    options.Networks: (list[str], "NAME"),
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the command line says about its inputs."""
+
+    image: Annotated[list[Path] | None, value("FILE", "Each input's scan.")] = None
+    annotation: Annotated[list[Path] | None, value("FILE", ANNOTATION)] = None
+    coordinates: Annotated[
+        list[Path] | None, value("FILE", "Barcode, x and y, if the input has none.", INPUT)
+    ] = None
+    bin_size: Annotated[
+        str | None,
+        value("MICRONS|cells", "Sum counts into squares, or take Visium HD's cells.", INPUT),
+    ] = None
+    settings: Annotated[
+        Path | None, value("FILE", "Settings in TOML, named as in Python.", WORK)
+    ] = None
+    cache: Annotated[Path | None, value("DIR", "Where costly results are kept.", WORK)] = None
+    no_cache: Annotated[bool, flag("--no-cache", "Cache nothing.", WORK)] = False
+    scheduler: Annotated[
+        str | None, value("ADDRESS", "Work on the sections through Dask.", WORK)
+    ] = None
+
+
+@dataclass(frozen=True)
+class Molecules:
+    no_image: Annotated[bool, flag("--no-image", "Use no image.", IMAGE)] = False
+    modality: Annotated[
+        list[str] | None,
+        value("NAME=FILE", "Add a modality from a file, obs:COLUMN or obsm:KEY.", INPUT),
+    ] = None
+
+
+@dataclass(frozen=True)
+class Writing:
+    """What it says about the results folder."""
+
+    output: Folder
+    overwrite: Overwrite = False
+    labels_only: LabelsOnly = False
+    figures: Annotated[str, value("A,B", "Formats of the figures: png, pdf, svg.", OUTPUTS)] = (
+        FIGURES
+    )
+    umap: Annotated[bool, flag("--umap", "Also draw a UMAP. Needs the umap extra.", OUTPUTS)] = (
+        False
+    )
 
 
 class Grouped(TyperCommand):
     """Plain help in sections. Rich's panels take longer to draw than the rest takes to start."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        groups: dict[str, list[tuple[str, str]]] = {}
+        groups: dict[str, list[tuple[str, str]]] = {
+            n: [] for n in ("Arguments", EVERYDAY, *HELP_ORDER)
+        }
         for parameter in self.get_params(ctx):
-            usual = "Arguments" if parameter.param_type_name == "argument" else MAIN
+            usual = "Arguments" if parameter.param_type_name == "argument" else EVERYDAY
             if record := parameter.get_help_record(ctx):
-                groups.setdefault(getattr(parameter, "rich_help_panel", None) or usual, []).append(
-                    record
-                )
-        for name, records in groups.items():
+                group = getattr(parameter, "rich_help_panel", None) or usual
+                groups.setdefault(group, []).append(record)
+        for name in sorted(filter(groups.get, groups), key=lambda name: name == WORK):
             with formatter.section(name):
-                formatter.write_dl(records)
+                formatter.write_dl(groups[name])
 
 
-def with_settings[Command: Callable[..., None]](command: Command) -> Command:
-    """Replace the command's `**settings` with one option for each of its settings."""
-    signature = inspect.signature(command)
-    own = [one for one in signature.parameters.values() if one.kind is not one.VAR_KEYWORD]
-    added = [_parameter(command.__name__, entry) for entry in OPTIONS[command.__name__].values()]
-    command.__signature__ = signature.replace(parameters=own + added)  # type: ignore[attr-defined]
-    return command
+def expanded(command: Callable[..., None]) -> Callable[..., None]:
+    """Give Typer an option for each field of a dataclass argument, and for each of `settings`.
+
+    The command gets its `progress`, and its failures become messages.
+    """
+    bundles = {}
+    parameters: list[inspect.Parameter] = []
+    own = inspect.signature(command).parameters
+    settings = OPTIONS.get(command.__name__, {}).keys() - NOT_GENERATED
+    for name, parameter in own.items():
+        if hasattr(parameter.annotation, "__dataclass_fields__"):
+            bundles[name] = parameter.annotation
+            parameters += inspect.signature(parameter.annotation).parameters.values()
+        elif name == "settings":
+            parameters += [_parameter(command.__name__, FIELDS[n]) for n in FIELDS if n in settings]
+        elif name != "progress":
+            parameters.append(parameter)
+
+    @wraps(command, assigned=("__name__", "__doc__"))
+    def call(**given: Any) -> None:
+        with reporting() as progress:
+            built = {
+                n: kind(*(given.pop(f.name) for f in fields(kind))) for n, kind in bundles.items()
+            }
+            if settings:
+                built["settings"] = _settings({name: given.pop(name) for name in settings}, built)
+            command(**given, **built, progress=progress)
+
+    keywords = [one.replace(kind=one.KEYWORD_ONLY) for one in parameters]
+    call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    call.__annotations__ = {one.name: one.annotation for one in keywords}
+    return call
 
 
-def flag(name: str) -> str:
+def _flag(name: str) -> str:
     return FLAGS.get(name, "--" + name.replace("_", "-"))
 
 
-def _kind(entry: Field[Any]) -> tuple[Any, str]:
-    """The type that Typer parses, and its name in the help."""
-    if allowed := choices(entry.type):
-        return str, "|".join(allowed) if len(allowed) < 4 else "CHOICE"
-    if entry.name == "model":
-        return list[str], "NAME"
-    if get_origin(entry.type) is Mapping:
-        return list[str], "NAME=X"
-    if get_origin(entry.type) is tuple:
-        return str, "A,B"
-    kinds = (entry.type, *get_args(entry.type))
-    if Column in kinds:
-        return str, "NAME"
-    return (str, "FILE") if str in kinds else (int, "N") if int in kinds else (float, "X")
-
-
-def _parameter(task: str, entry: Field[Any]) -> inspect.Parameter:
-    kind, metavar = _kind(entry)
-    if entry.name in PER_SECTION_SETTINGS:
-        kind = GenericAlias(list, kind)
+def _parameter(task: str, option: Option) -> inspect.Parameter:
+    text, allowed = option.about.help, option.choices
+    kind, metavar = KINDS.get(option.kind, (list[str], "NAME=X"))
+    if allowed:
+        kind, metavar = str, "|".join(allowed) if len(allowed) < 4 else "CHOICE"
+        text += f" One of {', '.join(allowed)}." * (metavar == "CHOICE")
     # A prediction's defaults come from its model.
-    default, paper = [
-        _shown(getattr(one, entry.name)) for one in PRESETS.get(task, {}).values()
-    ] or ("", "")
-    listing = f" One of {', '.join(choices(entry.type))}." if metavar == "CHOICE" else ""
-    option = typer.Option(
-        flag(entry.name),
-        help=entry.metadata["help"] + listing,
+    shown = [_shown(getattr(one, option.name)) for one in PRESETS.get(task, {}).values()]
+    default, paper = shown or ("", "")
+    about = typer.Option(
+        _flag(option.name),
+        help=text,
         metavar=metavar,
-        rich_help_panel=entry.metadata["group"],
+        rich_help_panel=None if option.name in EVERYDAY_SETTINGS else option.group.__doc__,
         show_default=default + f"; paper: {paper}" * (paper != default) or False,
     )
-    annotation: Any = Annotated[kind | None, option]
+    kind = GenericAlias(list, kind) if option.is_per_section else kind
+    annotation: Any = Annotated[kind | None, about]
     return inspect.Parameter(
-        entry.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+        option.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
     )
 
 
-def _shown(value: Any) -> str:
-    if isinstance(value, tuple | Mapping):
-        return ", ".join(value)
-    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+def _shown(default: Any) -> str:
+    if isinstance(default, tuple | Mapping):
+        return ", ".join(default)
+    return "" if default is None else f"{default:g}" if isinstance(default, float) else str(default)
 
 
-def parse_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    parsed = {name: None if value == [] else value for name, value in values.items()}
-    for name, value in parsed.items():
-        if value is not None and get_origin(FIELDS[name].type) is Mapping:
-            pairs = named_values((pair for item in value for pair in item.split(",")), flag(name))
-            try:
-                parsed[name] = {modality: float(number) for modality, number in pairs.items()}
-            except ValueError as error:
-                raise InputError(
-                    f"{flag(name)} takes NAME=NUMBER, such as image=1 ({error})."
-                ) from None
-    return parsed
+def _settings(given: Mapping[str, Any], bundles: Mapping[str, Any]) -> dict[str, Any]:
+    """As Python's keywords. The command line wins over the settings file."""
+    about, settings = bundles["reading"], {}
+    if about.settings:
+        with reading(about.settings, "TOML"):
+            stored = tomllib.loads(about.settings.read_text("utf-8-sig"))
+        settings = {name.lower().replace("-", "_"): one for name, one in stored.items()}
+    for name, one in given.items():
+        if one and get_origin(FIELDS[name].kind) is Mapping:
+            settings[name] = _numbers(one, _flag(name))
+        elif one not in (None, []):
+            settings[name] = one
+    if about.no_cache or about.cache:
+        settings["cache"] = not about.no_cache and about.cache
+    if "molecules" in bundles and bundles["molecules"].no_image:
+        settings["use_image"] = False
+    return settings
+
+
+def _numbers(items: Iterable[str], option: str) -> dict[str, float]:
+    pairs = named_values((pair for item in items for pair in item.split(",")), option)
+    try:
+        return {modality: float(number) for modality, number in pairs.items()}
+    except ValueError as error:
+        raise InputError(f"{option} takes NAME=NUMBER, such as image=1 ({error}).") from None
 
 
 def named_values(items: Iterable[str], option: str) -> dict[str, str]:

@@ -112,7 +112,7 @@ def _atlas(batches: Sequence[Floats]) -> Atlas:
     points = _sample(np.vstack(batches))
     prototypes = _centres(points, PROTOTYPES)
     nearest = _squared(points, prototypes).min(axis=1)
-    spread = float(max(nearest.mean(), 1e-3 * points.var(axis=0).sum(), 1e-12))
+    spread = float(np.max([nearest.mean(), 1e-3 * points.var(axis=0).sum(), 1e-12]))
     reach = NOISE_REACH * max(float(np.quantile(nearest, 0.99)), spread)
     reach += TISSUE_REACH * float(points.var(axis=0).sum())
     return Atlas(points.mean(axis=0), prototypes, spread, reach)

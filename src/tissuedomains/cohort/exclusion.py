@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from tissuedomains.core.arrays import Bools, Floats
+from tissuedomains.core.arrays import Bools, Floats, Ints
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
+from tissuedomains.images.opening import ImageSource
 from tissuedomains.modalities.modality import Measurement, measurement_of
 from tissuedomains.readers import spots
 from tissuedomains.readers.barcodes import match_barcodes
@@ -35,13 +36,31 @@ class Exclusions:
 
     def add(self, spots_out: Bools, reason: str) -> None:
         if (new := spots_out & self.usable).any():
-            self.reasons = self.reasons.add_categories([reason])
-            self.reasons[new] = reason
+            self.reasons = with_reason(self.reasons, np.flatnonzero(new), reason)
             self._progress.note(f"{new.sum():,} spots were left out: {reason}.")
+
+
+def with_reason(reasons: pd.Categorical, rows: Ints, reason: str) -> pd.Categorical:
+    if len(rows):
+        reasons = reasons.add_categories([reason])
+        reasons[rows] = reason
+    return reasons
+
+
+def scan_frame(
+    path: Path | None, image: ImageSource | None, adata: AnnData, settings: Settings
+) -> Floats | None:
+    """From the spots to the scan, on which a file's outlines may have been drawn."""
+    if path is None or image is None or not is_geojson(path):
+        return None
+    from tissuedomains.modalities.scales import expected_matrix
+
+    return expected_matrix(image, adata, spots.coordinates(adata), settings)
 
 
 def screen_spots(
     adata: AnnData,
+    image: ImageSource | None,
     coordinates: Floats,
     counts: Measurement | None,
     settings: Settings,
@@ -54,7 +73,9 @@ def screen_spots(
         path = Path(settings.exclude_spots).expanduser()
         if is_geojson(path):
             exclusions.add(
-                labels_from_outlines(path, coordinates).notna().to_numpy(),
+                labels_from_outlines(path, coordinates, scan_frame(path, image, adata, settings))
+                .notna()
+                .to_numpy(),
                 "inside an excluded outline",
             )
         else:

@@ -1,66 +1,89 @@
-"""The sections of a run, each loaded only while it is worked on."""
+"""The forms in which Python callers give sections, and how each becomes a `Section`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from tissuedomains.cohort.section import Section
+from tissuedomains.core import keys
 from tissuedomains.core.arrays import Ints
-from tissuedomains.core.errors import InputError
-from tissuedomains.core.progress import Progress
-from tissuedomains.core.settings import PER_SECTION_SETTINGS, Settings, spread
-from tissuedomains.core.workers import Workers
-from tissuedomains.images.opening import ImageSource
-from tissuedomains.modalities.added import FIELD, Source
-from tissuedomains.readers import samples
-
-type Sections = AnnData | Sequence[AnnData] | Mapping[str, AnnData]
+from tissuedomains.core.errors import InputError, examples
+from tissuedomains.core.settings import for_each_section, spread
+from tissuedomains.modalities.added import FIELD
+from tissuedomains.readers import samples, spots
+from tissuedomains.readers.spatial_data import is_spatial_data, placed_table
 
 
-@dataclass(frozen=True)
-class Specimen:
-    name: str
-    load: Callable[[], AnnData]
-    settings: Settings
-    image: ImageSource | None = None
-    modalities: Mapping[str, Source] = field(default_factory=dict)
-    annotate: Callable[[AnnData], pd.Series] | None = None
-    """Reads the reference labels, so that a bad file is found before the work."""
+class SpatialData(Protocol):
+    tables: Any
+
+
+type One = AnnData | SpatialData | Section
+type Sections = One | Sequence[One] | Mapping[str, One]
 
 
 @dataclass(frozen=True)
 class Part:
-    """One section of what a Python caller gave."""
+    """Where one section lies in what the caller gave."""
 
     name: str
     owner: int
     rows: Ints | None
 
 
-def as_list(adata: Sections) -> list[AnnData]:
-    given = list(adata.values()) if isinstance(adata, Mapping) else adata
+def listed(data: Sections) -> list[Any]:
+    given = list(data.values()) if isinstance(data, Mapping) else data
     found = list(given) if isinstance(given, list | tuple) else [given]
-    if not found or not all(isinstance(one, AnnData) for one in found):
-        raise InputError("Expected an AnnData, or a list or dict of them. Load one with td.read.")
+    if not found or not all(isinstance(o, AnnData | Section) or is_spatial_data(o) for o in found):
+        raise InputError(
+            "Expected an AnnData or a SpatialData object, or a list or dict of them. "
+            "Load one with td.read."
+        )
     return found
 
 
-def like(adata: Sections, sections: list[AnnData]) -> Any:
-    """The sections, in the kind of container that `adata` is."""
-    if isinstance(adata, Mapping):
-        return dict(zip(adata, sections, strict=True))
-    return sections[0] if isinstance(adata, AnnData) else sections
+def as_list(data: Sections) -> list[AnnData]:
+    """The AnnData that holds the result of each. That of a `Section` may lack the counts."""
+    return [_holder(one) for one in listed(data)]
 
 
-def parts_of(adata: Sections, sample_key: Callable[[AnnData], str | None]) -> list[Part]:
+def _holder(one: Any) -> AnnData:
+    if isinstance(one, Section):
+        if one.adata is None:
+            raise InputError(f"{one.name} has no result yet. Run td.find_domains first.")
+        return one.adata
+    if not is_spatial_data(one):
+        return one
+    labelled = [table for table in one.tables.values() if keys.records(table.uns)]
+    return labelled[0] if len(labelled) == 1 else placed_table(one).table
+
+
+def like(data: Sections, sections: list[AnnData]) -> Any:
+    """The sections, in the kind of container that `data` is."""
+    if isinstance(data, Mapping):
+        return dict(zip(data, sections, strict=True))
+    return sections if isinstance(data, list | tuple) else sections[0]
+
+
+def parts_of(data: Sections, sample_key: Callable[[AnnData], str | None]) -> list[Part]:
+    return _parts(data, as_list(data), sample_key)
+
+
+def _parts(
+    data: Sections, owners: Sequence[AnnData], sample_key: Callable[[AnnData], str | None]
+) -> list[Part]:
     parts = []
-    for owner, one in enumerate(as_list(adata)):
-        name = str(list(adata)[owner]) if isinstance(adata, Mapping) else samples.own_name(one)
+    for owner, (given, one) in enumerate(zip(listed(data), owners, strict=True)):
+        if isinstance(given, Section):
+            parts.append(Part(given.name, owner, None))
+            continue
+        name = str(list(data)[owner]) if isinstance(data, Mapping) else samples.own_name(one)
         rows = samples.rows_by_sample(one, sample_key(one)).items()
         several = [Part(sample, owner, own) for sample, own in rows]
         parts += several or [Part(name or str(owner + 1), owner, None)]
@@ -68,38 +91,99 @@ def parts_of(adata: Sections, sample_key: Callable[[AnnData], str | None]) -> li
     return [replace(part, name=name) for part, name in zip(parts, names, strict=True)]
 
 
-def settings_of_each(
-    resolve: Callable[[Mapping[str, Any]], Settings], changes: Mapping[str, Any], count: int
-) -> list[Settings]:
-    own = {name: spread(name, changes.get(name), count) for name in PER_SECTION_SETTINGS}
-    return [resolve({**changes, **{name: own[name][i] for name in own}}) for i in range(count)]
+def shallow(adata: AnnData, **changes: Any) -> AnnData:
+    """Another AnnData on the same matrices, whose fields can be set without touching these."""
+    own = {name: dict(getattr(adata, name)) for name in ("obsm", "varm", "obsp", "varp", "uns")}
+    own["layers"] = {name: layer for name, layer in adata.layers.items() if name}
+    parts = {"X": adata.X, "obs": adata.obs.copy(), "var": adata.var, "raw": adata.raw, **own}
+    with samples.repeats_allowed():
+        return AnnData(**(parts | changes))
+
+
+def as_stated(adata: AnnData, layer: str | None, spatial_key: str | None) -> AnnData:
+    """With that layer as its only counts and those coordinates, whatever earlier fits took."""
+    changes: dict[str, Any] = {}
+    if layer:
+        changes |= {"X": _field(adata, "layers", layer), "layers": None, "raw": None}
+    if spatial_key:
+        changes["obsm"] = {**adata.obsm, keys.SPATIAL: _field(adata, "obsm", spatial_key)}
+    if not (changes or keys.stated(adata.uns, "layer") or keys.stated(adata.uns, "spatial_key")):
+        return adata
+    earlier = keys.records(adata.uns)
+    return shallow(adata, uns={k: v for k, v in adata.uns.items() if k not in earlier}, **changes)
+
+
+def _field(adata: AnnData, place: str, name: str) -> Any:
+    if name not in (held := getattr(adata, place)):
+        found = examples(filter(None, held), 12) or "nothing"
+        raise InputError(f"{place} has no {name!r}. It has {found}.")
+    return held[name]
+
+
+@dataclass(frozen=True)
+class Gathered:
+    """The sections of a Python call, and the caller's objects that their results go into."""
+
+    sections: list[Section]
+    options: list[dict[str, Any]]
+    """The call's keywords, for each section."""
+    parts: list[Part]
+    owners: list[AnnData]
+    """None are needed for the caller's own `Section`s."""
+    views: list[AnnData]
+    """Each owner as it is fitted."""
+    sample_keys: list[str | None]
+    """The column that told each owner's sections apart."""
 
 
 def gather(
-    adata: Sections,
+    data: Sections,
     image: Any,
     modalities: Mapping[str, Any] | None,
-    resolve: Callable[[Mapping[str, Any]], Settings],
-    changes: Mapping[str, Any],
-) -> tuple[list[Part], list[Specimen]]:
-    """Turn the arguments of a Python call into specimens."""
-    owners, parts = as_list(adata), parts_of(adata, lambda _: changes.get("sample_key"))
-    names = [part.name for part in parts]
-    images = _one_for_each("image", image, names)
-    sources = {
-        name: _sources(name, source, owners, parts) for name, source in (modalities or {}).items()
-    }
-    each = settings_of_each(resolve, changes, len(parts))
-    return parts, [
-        Specimen(
+    options: Mapping[str, Any],
+    table_key: str | None = None,
+) -> Gathered:
+    given = listed(data)
+    if any(isinstance(one, Section) for one in given):
+        if not all(isinstance(one, Section) for one in given) or image is not None or modalities:
+            raise InputError("Give td.open_sections all the inputs, images and modalities.")
+        return Gathered(given, for_each_section(options, len(given)), [], [], [], [])
+    owners, views = zip(*(_table(one, table_key, options) for one in given), strict=True)
+    key = options.get("sample_key")
+    key = samples.NO_COLUMN if key is False else key
+    placed = [as_stated(one, None, options.get("spatial_key")) for one in views]
+    parts = _parts(data, placed, lambda _: key)
+    images = _one_for_each("image", image, [part.name for part in parts])
+    sources = {name: _sources(name, one, views, parts) for name, one in (modalities or {}).items()}
+    sections = [
+        Section(
             part.name,
-            partial(samples.subset, owners[part.owner], part.rows),
-            each[i],
+            partial(samples.subset, views[part.owner], part.rows),
             images[i],
-            {name: own[i] for name, own in sources.items() if own[i] is not None},
+            {name: each[i] for name, each in sources.items() if each[i] is not None},
         )
         for i, part in enumerate(parts)
     ]
+    divided = {part.owner for part in parts if part.rows is not None}
+    columns = [
+        samples.sample_column(o, key) if i in divided else None for i, o in enumerate(placed)
+    ]
+    names = [None if column is None else str(column.name) for column in columns]
+    each = for_each_section(options, len(parts))
+    return Gathered(sections, each, parts, list(owners), list(views), names)
+
+
+def _table(one: Any, table_key: str | None, options: Mapping[str, Any]) -> tuple[AnnData, AnnData]:
+    """The caller's own AnnData, and the one to fit."""
+    if not is_spatial_data(one):
+        return one, one
+    if options.get("spatial_key") and table_key is None and len(one.tables) == 1:
+        return (table := next(iter(one.tables.values()))), table
+    table, coordinates, column = placed_table(one, table_key)
+    view = shallow(table, obsm={**table.obsm, keys.SPATIAL: coordinates})
+    if column is not None and column.name not in view.obs:
+        view.obs[column.name] = column
+    return table, view
 
 
 def _one_for_each(what: str, value: Any, names: Sequence[str]) -> list[Any]:
@@ -110,7 +194,7 @@ def _one_for_each(what: str, value: Any, names: Sequence[str]) -> list[Any]:
     return [{str(name): own for name, own in value.items()}.get(name) for name in names]
 
 
-def _sources(name: str, source: Any, owners: list[AnnData], parts: Sequence[Part]) -> list[Any]:
+def _sources(name: str, source: Any, owners: Sequence[AnnData], parts: Sequence[Part]) -> list[Any]:
     if len(parts) == 1 and not isinstance(source, Mapping):
         is_wrapped = isinstance(source, list) and len(source) == 1
         return source if is_wrapped else [source]
@@ -124,43 +208,9 @@ def _sources(name: str, source: Any, owners: list[AnnData], parts: Sequence[Part
     return _one_for_each(f"modality {name!r}", source, [part.name for part in parts])
 
 
-@dataclass(frozen=True)
-class _Done[Value]:
-    value: Value | InputError
-    notes: list[str]
-
-
-def for_each[Value](
-    work: Callable[[Specimen, Progress], Value],
-    specimens: Sequence[Specimen],
-    stage: str,
-    workers: Workers,
-    progress: Progress,
-    among_others: bool = False,
-) -> Iterator[Value]:
-    """Yield each section's result. Notes and errors get its name, and all errors are told."""
-    if len(specimens) == 1 and workers.client is None and not among_others:
-        yield work(specimens[0], progress)
-        return
-    faults = []
-    with progress.stage(stage):
-        outcomes = progress.track(workers.map(partial(_quietly, work), specimens), len(specimens))
-        for specimen, done in zip(specimens, outcomes, strict=True):
-            for note in done.notes:
-                progress.note(f"{specimen.name}: {note}")
-            if isinstance(done.value, InputError):
-                faults.append(f"{specimen.name}: {done.value}")
-            elif not faults:
-                yield done.value
-    if faults:
-        raise InputError("\n".join(faults))
-
-
-def _quietly[Value](
-    work: Callable[[Specimen, Progress], Value], specimen: Specimen
-) -> _Done[Value]:
-    progress = Progress()
-    try:
-        return _Done(work(specimen, progress), progress.notes)
-    except InputError as error:
-        return _Done(error, [])
+def bare(adata: AnnData) -> AnnData:
+    """The spots without their counts or pictures."""
+    frame = AnnData(obs=pd.DataFrame(index=adata.obs_names))
+    frame.obsm[keys.SPATIAL] = spots.coordinates(adata)
+    frame.uns.update({name: adata.uns[name] for name in [keys.SIMULATED] if name in adata.uns})
+    return frame

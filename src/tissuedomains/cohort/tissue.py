@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from tissuedomains.clustering.ordering import overlaid
 from tissuedomains.core.arrays import Bools, Floats, Ints
@@ -17,12 +18,13 @@ class Tissue:
     rows: Ints
     """Each spot's row of the AnnData."""
     sections: list[Floats]
-    """The coordinates of each section in turn. Only a stored result can have several."""
+    """The coordinates of each section in turn. A stored result can have several, or none."""
     n_neighbours: int
 
     @staticmethod
     def of(coordinates: Floats, usable: Bools, n_neighbours: int) -> Tissue:
-        rows = np.flatnonzero(usable)
+        if not len(rows := np.flatnonzero(usable)):
+            return Tissue(rows, [], n_neighbours)
         rows = rows[curve_order(coordinates[rows].astype(float))]
         return Tissue(rows, [coordinates[rows].astype(float)], n_neighbours)
 
@@ -40,13 +42,16 @@ class Tissue:
 
     @cached_property
     def graph(self) -> Graph:
+        if not self.sections:
+            return Graph(sparse.csr_array((0, 0), dtype=np.float32))
         return joint_graph([neighbour_graph(own, self.n_neighbours) for own in self.sections])
 
     @property
     def places(self) -> Floats:
-        return overlaid(self.sections)
+        return overlaid(self.sections) if self.sections else np.zeros((0, 2))
 
     def among(self, present: Bools) -> Tissue:
         if present.all():
             return self
-        return Tissue(self.rows[present], [self.coordinates[present]], self.n_neighbours)
+        sections = [self.coordinates[present]] if present.any() else []
+        return Tissue(self.rows[present], sections, self.n_neighbours)

@@ -1,6 +1,8 @@
 """Every AnnData key that the package reads or writes."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from tissuedomains.core.errors import InputError
 
@@ -38,6 +40,28 @@ COORDINATE_COLUMNS = (
 )
 
 
+LABELS = {"run": "domain", "morphology": "region"}
+"""The label under which each command stores its result."""
+RESULT_FILE = "result.h5ad"
+MODEL = "model"
+"""In a result's record: the bytes of its model's file."""
+
+
+def records(uns: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of our results, by their label."""
+    return {
+        label: record
+        for label, record in uns.items()
+        if isinstance(record, Mapping) and {"format_version", "settings"} <= record.keys()
+    }
+
+
+def stated(uns: Mapping[str, Any], setting: str) -> str | None:
+    """The `layer` or `spatial_key` that a fit was given. What explains it must use the same."""
+    values = (record["settings"].get(setting) for record in reversed(records(uns).values()))
+    return next(filter(None, values), None)
+
+
 def scale_factor(image: str) -> str:
     return f"tissue_{image}_scalef"
 
@@ -59,12 +83,19 @@ class ResultKeys:
     @property
     def columns(self) -> list[str]:
         """All that a result may have in `obs`, apart from its annotation."""
-        own = [self.left_out, self.border_distance, self.structure, self.marks]
+        own = [
+            self.left_out,
+            self.border_distance,
+            self.structure,
+            self.position,
+            self.marks,
+            self.unguided,
+        ]
         return [self.label, self.confidence, *own]
 
     @property
     def matrices(self) -> list[str]:
-        own = [self.rgb, self.features, self.colour, self.factors, self.protein]
+        own = [self.rgb, self.features, self.colour, self.factors, self.protein, self.cell_types]
         return [self.probabilities, self.embedding, self.components, self.votes, *own]
 
     @property
@@ -90,6 +121,18 @@ class ResultKeys:
     @property
     def marks(self) -> str:
         return f"{self.label}_marks"
+
+    @property
+    def unguided(self) -> str:
+        return f"{self.label}_unguided"
+
+    @property
+    def position(self) -> str:
+        return f"{self.label}_position"
+
+    @property
+    def cell_types(self) -> str:
+        return f"{self.label}_cell_types"
 
     @property
     def structure(self) -> str:

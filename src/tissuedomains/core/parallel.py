@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from tissuedomains.core.cgroups import control_groups
@@ -75,3 +76,8 @@ def thread_map[Task, Result](
 
 def spans(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def stream(seed: int, purpose: str) -> np.random.Generator:
+    """Each purpose has its own draws, so that adding a modality does not move the others'."""
+    return np.random.default_rng([seed, *purpose.encode()])

@@ -4,6 +4,7 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 
@@ -20,8 +21,17 @@ class Progress:
         self._stage = name + detail
         self.show(self._stage, 0, None)
         start = time.perf_counter()
-        yield
+        with self.as_current():
+            yield
         self.seconds[name] = self.seconds.get(name, 0.0) + time.perf_counter() - start
+
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        token = _current.set(self)
+        try:
+            yield
+        finally:
+            _current.reset(token)
 
     def track[Item](self, items: Iterable[Item], total: int) -> Iterator[Item]:
         for done, item in enumerate(items, start=1):
@@ -46,3 +56,11 @@ class WarningProgress(Progress):
     def note(self, message: str) -> None:
         super().note(message)
         warnings.warn(message, Note, skip_file_prefixes=(str(Path(__file__).parents[1]),))
+
+
+_current: ContextVar[Progress | None] = ContextVar("progress", default=None)
+
+
+def current() -> Progress:
+    """That of the command or the stage which is running, for code that is handed none."""
+    return _current.get() or WarningProgress()

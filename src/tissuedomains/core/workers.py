@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
-from tissuedomains.core.errors import InputError, needs_extra
+from tissuedomains.core.errors import InputError, require_extra
 from tissuedomains.core.parallel import own_threads
 
 SECONDS_TO_CONNECT = 10
@@ -60,8 +61,9 @@ def connect(scheduler: Any, threads: int | None) -> Iterator[Workers]:
     if not isinstance(scheduler, str):
         yield Workers(scheduler, threads)
         return
-    with needs_extra("dask", "--scheduler"):
-        from distributed import Client
+    require_extra("dask", "--scheduler")
+    from distributed import Client
+
     try:
         client = Client(scheduler, timeout=SECONDS_TO_CONNECT, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -70,3 +72,11 @@ def connect(scheduler: Any, threads: int | None) -> Iterator[Workers]:
         ) from error
     with client:
         yield Workers(client, threads)
+
+
+def anchored(value: Any) -> Any:
+    """A path, or each of several, made absolute, since a worker runs in another folder."""
+    if isinstance(value, tuple):
+        return tuple(map(anchored, value))
+    is_path = isinstance(value, str | Path) and Path(value).expanduser().exists()
+    return type(value)(Path(value).expanduser().absolute()) if is_path else value

@@ -38,6 +38,17 @@ class Projection:
     def then(self, rotation: Floats) -> Projection:
         return Projection(self.mean, self.loadings @ rotation)
 
+    def after(self, first: Projection | None) -> Projection:
+        """One projection that does both."""
+        if first is None:
+            return self
+        centre = first.mean + np.linalg.lstsq(first.loadings.T, self.mean)[0]
+        return Projection(centre.astype(np.float32), first.loadings @ self.loadings)
+
+    @staticmethod
+    def first_columns(n_features: int, count: int) -> Projection:
+        return Projection(np.zeros(n_features, np.float32), np.eye(n_features, count, dtype="f4"))
+
 
 def principal_components(
     values: Matrix, n_components: int, rng: np.random.Generator, groups: Ints | None = None

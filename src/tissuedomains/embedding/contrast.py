@@ -8,6 +8,7 @@ The covariance after shuffling has a known expectation, so no shuffle is drawn.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import aslinearoperator
@@ -53,6 +54,10 @@ class ContrastEncoder:
     steps: Ints
     """Each component's smoothing."""
     keeps_edges: bool
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"smoothing_steps": self.steps[:8].tolist()}
 
     def transform(self, scores: Floats, graph: Graph, width: int | None = None) -> Embedding:
         """The leading `width` components, or all."""

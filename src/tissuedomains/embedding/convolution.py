@@ -1,9 +1,10 @@
 """A trained graph autoencoder at work. It is linear, so this needs no PyTorch."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from tissuedomains.core.arrays import Floats
-from tissuedomains.embedding.components import informative_rank
+from tissuedomains.embedding.components import Projection, informative_rank
 from tissuedomains.embedding.fusion import Embedding
 from tissuedomains.spatial.graph import Graph
 
@@ -12,6 +13,7 @@ from tissuedomains.spatial.graph import Graph
 class ConvolutionEncoder:
     """Takes the features times the autoencoder's loadings to the components of `H`."""
 
+    projection: Projection
     mean: Floats
     variances: Floats
 
@@ -19,16 +21,23 @@ class ConvolutionEncoder:
     def n_spatial(self) -> int:
         return len(self.mean)
 
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {}
+
     def transform(self, scores: Floats, graph: Graph, width: int | None = None) -> Embedding:
         mean = self.mean[:width]
-        components = _twice_convolved(scores[:, : len(mean)], graph) - mean
+        components = (
+            _twice_convolved(self.projection.leading(width).transform(scores), graph) - mean
+        )
         return Embedding(components, components, components)
 
 
 def fit_convolution_encoder(scores: Floats, graph: Graph) -> ConvolutionEncoder:
     components = _twice_convolved(scores, graph)
     components = components[:, : informative_rank(components)]
-    return ConvolutionEncoder(components.mean(axis=0), components.var(axis=0))
+    kept = Projection.first_columns(scores.shape[1], components.shape[1])
+    return ConvolutionEncoder(kept, components.mean(axis=0), components.var(axis=0))
 
 
 def _twice_convolved(scores: Floats, graph: Graph) -> Floats:

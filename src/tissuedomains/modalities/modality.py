@@ -8,6 +8,8 @@ from scipy import sparse
 
 from tissuedomains.core.arrays import Bools, Floats, Ints, Sparse
 
+IMAGE = "image"
+
 
 @dataclass(frozen=True)
 class Measurement:

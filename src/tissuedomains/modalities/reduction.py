@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,8 @@ from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.components import Projection
 from tissuedomains.modalities import rna
 from tissuedomains.modalities.assays import ASSAYS
-from tissuedomains.modalities.modality import Measurement
+from tissuedomains.modalities.modality import IMAGE, Measurement, Modality
+from tissuedomains.readers.features import match_features, shared_features
 
 # Few enough to stay in the CPU's cache.
 VALUES_AT_A_TIME = 500_000
@@ -46,7 +47,7 @@ class Normaliser:
     fitted: Arrays
 
     def columns_in(self, names: pd.Index) -> Ints:
-        return matchable(names).get_indexer(self.names)
+        return match_features(self.names, names)
 
     def transform(self, values: Sparse, columns: Ints, settings: Settings) -> Matrix:
         return ASSAYS[self.assay].transform(_take(values, columns), self.fitted, settings)
@@ -56,6 +57,10 @@ class Normaliser:
 class Reducer:
     normaliser: Normaliser
     projection: Projection
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {"features": len(self.projection.loadings), "assay": self.normaliser.assay}
 
     def scores(self, measurement: Measurement, rows: Ints, settings: Settings) -> Floats:
         """For these rows of the measurement's values."""
@@ -74,7 +79,7 @@ class Reducer:
     def for_panel(self, names: pd.Index, progress: Progress) -> Reducer:
         """The same scores from a section that may lack some genes, by least squares."""
         own, wanted = self.normaliser, pd.Index(self.normaliser.names)
-        if (known := wanted.isin(matchable(names))).all():
+        if (known := own.columns_in(names) >= 0).all():
             return self
         used = known[own.fitted["kept"]] if own.assay == "rna" else np.zeros(0, bool)
         axes, mixing = np.linalg.qr(self.projection.loadings)
@@ -94,33 +99,39 @@ class Reducer:
         )
 
 
-def matchable(names: pd.Index) -> pd.Index:
-    """Features are matched across sections whatever their letter case. Repeats are numbered."""
-    upper = pd.Series(names.astype(str).str.upper(), dtype=object)
-    repeated = upper[upper.duplicated()]
-    upper[repeated.index] = (
-        repeated + " #" + (repeated.groupby(repeated).cumcount() + 1).astype(str)
-    )
-    return pd.Index(upper, dtype=object)
+@dataclass(frozen=True)
+class ImageReducer:
+    channels: list[str]
+    patch_weights: list[Floats] | None
+    """The patch autoencoder's, if it is used."""
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        return {}
+
+    def admit(self, modalities: dict[str, Modality]) -> bool:
+        """Drop an image that has other channels. Says whether one is left."""
+        if IMAGE in modalities and modalities[IMAGE].channels != self.channels:
+            del modalities[IMAGE]
+        return IMAGE in modalities
 
 
 def fit_normaliser(
     name: str, excerpts: Sequence[Excerpt], settings: Settings, progress: Progress
 ) -> tuple[Normaliser, Matrix]:
     """On the features that the sections share. Also returns the excerpts' normalised values."""
-    each = [matchable(one.names) for one in excerpts]
-    shared = reduce(lambda first, second: first[first.isin(second)], each)
+    each = [one.names for one in excerpts]
+    shared, columns = shared_features(each)
     if len(assays := {one.assay for one in excerpts}) > 1:
         raise InputError(f"{name} is {examples(assays)} in different sections. Give --assay.")
     if len(shared) < min(FEWEST_SHARED, *map(len, each)):
-        odd = min(each, key=lambda names: names.isin(each[0]).sum())
+        odd = min(each, key=lambda names: (match_features(names, each[0]) >= 0).sum())
         raise InputError(
             f"The sections share only {len(shared)} {name} features: one has {examples(each[0])}, "
             f"and another {examples(odd)}. Name them the same way, by symbol or by Ensembl ID."
         )
     if len(shared) < (most := max(map(len, each))):
         progress.note(f"The sections share {len(shared):,} of up to {most:,} {name} features.")
-    columns = [names.get_indexer(shared) for names in each]
     parts = [_take(one.values, own) for one, own in zip(excerpts, columns, strict=True)]
     values = parts[0] if len(parts) == 1 else sparse.vstack(parts, format="csr")
     del parts

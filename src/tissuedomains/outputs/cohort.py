@@ -30,7 +30,9 @@ def write_cohort(run: Run, sums: pd.DataFrame | None, progress: Progress) -> dic
     spots = spot_counts({one.name: one.adata.obs[label] for one in run.samples})
     shares = shares_of(spots)
     long = pd.DataFrame({"spots": spots.stack(), "share": shares.stack()})
-    long = long.rename_axis(["sample", label]).reset_index().join(table, "sample", rsuffix="_")
+    long = (
+        long.rename_axis(["sample", label]).reset_index().join(table, "sample", suffixes=("", "_"))
+    )
     write_csv(long, run.path("shares.csv"), DIGITS)
     conditions = table.get(columns_in_use(settings)["condition"])
     run.save(partial(plotting.shares, shares, conditions, simulated=run.is_simulated), "shares")

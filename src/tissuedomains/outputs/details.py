@@ -21,6 +21,8 @@ from tissuedomains.api.explain import (
     top_markers,
 )
 from tissuedomains.api.pooling import pools
+from tissuedomains.api.results import whole
+from tissuedomains.cohort.section import Section
 from tissuedomains.core.arrays import Arrays
 from tissuedomains.core.cache import digest
 from tissuedomains.core.progress import Progress
@@ -28,7 +30,7 @@ from tissuedomains.outputs.cohort import write_cohort
 from tissuedomains.outputs.exports import write_exports
 from tissuedomains.outputs.report.levels import levels_of
 from tissuedomains.outputs.report.page import report_section, write_report
-from tissuedomains.outputs.run import Run, Sample, write_anndata
+from tissuedomains.outputs.run import Run, write_anndata
 from tissuedomains.outputs.tables import DIGITS, write_csv
 from tissuedomains.plotting.colours import palette
 from tissuedomains.plotting.expression import MOST_GENES
@@ -42,7 +44,7 @@ def write_details(run: Run, progress: Progress) -> None:
     groups = [run.samples] if run.is_joint else [[sample] for sample in run.samples]
     with progress.stage("markers"):
         each = progress.track(run.samples, count)
-        tallies = {one.name: tally(pools(one.whole(run.key).adata, label)) for one in each}
+        tallies = {one.name: tally(pools(whole(one, run.key).adata, label)) for one in each}
         markers = [
             table
             for group in groups
@@ -57,7 +59,7 @@ def write_details(run: Run, progress: Progress) -> None:
     for number, (light, table, own_levels) in enumerate(
         zip(run.samples, markers, levels, strict=True)
     ):
-        sample, which = light.whole(run.key), f" ({number + 1} of {count})" * (count > 1)
+        sample, which = whole(light, run.key), f" ({number + 1} of {count})" * (count > 1)
         with progress.stage("shapes and exports", which):
             if "image" in sample.inputs and "preview" not in sample.adata.uns[label].get(
                 "image", {}
@@ -85,7 +87,7 @@ def write_details(run: Run, progress: Progress) -> None:
 
 
 def _write_markers(
-    run: Run, samples: Sequence[Sample], tallies: dict[str, Tallies]
+    run: Run, samples: Sequence[Section], tallies: dict[str, Tallies]
 ) -> pd.DataFrame | None:
     if not shared_features(own := [tallies[sample.name] for sample in samples]):
         return None
@@ -105,7 +107,7 @@ def _write_pseudobulk(run: Run, tallies: dict[str, Tallies]) -> pd.DataFrame | N
     return None if next(iter(shared)) == "metabolite" else sums
 
 
-def _write_shapes(run: Run, sample: Sample, shapes: Shapes) -> None:
+def _write_shapes(run: Run, sample: Section, shapes: Shapes) -> None:
     adata, key = sample.adata, run.key
     write_csv(
         shapes.domains.reset_index().assign(unit=shapes.unit), run.path("areas.csv", sample), DIGITS
@@ -130,7 +132,7 @@ def _write_shapes(run: Run, sample: Sample, shapes: Shapes) -> None:
         write_csv(matrix, run.path("dice.csv", sample), DIGITS)
 
 
-def _write_figures(run: Run, sample: Sample, markers: pd.DataFrame | None, own: Tallies) -> None:
+def _write_figures(run: Run, sample: Section, markers: pd.DataFrame | None, own: Tallies) -> None:
     """They take most of a cohort's time, so an interrupted run finds them in the cache."""
     adata, key, figures = sample.adata, run.key, _figures(run, sample, markers)
     names = [f"{name}.{ending}" for name in figures for ending in run.figure_formats]
@@ -156,7 +158,7 @@ def _write_figures(run: Run, sample: Sample, markers: pd.DataFrame | None, own: 
         run.path(name, sample).write_bytes(drawn[name].data)
 
 
-def _figures(run: Run, sample: Sample, markers: pd.DataFrame | None) -> dict[str, partial[Figure]]:
+def _figures(run: Run, sample: Section, markers: pd.DataFrame | None) -> dict[str, partial[Figure]]:
     adata, label = sample.adata, run.key.label
     figures = {
         f"{label}s": partial(plotting.domains, adata),

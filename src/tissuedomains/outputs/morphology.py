@@ -9,9 +9,11 @@ import pandas as pd
 from tissuedomains import plotting
 from tissuedomains.api.gene_link import link_genes, predict_genes, relate_factors
 from tissuedomains.api.pooling import pools
+from tissuedomains.api.results import whole
+from tissuedomains.cohort.section import Section
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
-from tissuedomains.outputs.run import Run, Sample
+from tissuedomains.outputs.run import Run
 from tissuedomains.outputs.tables import write_csv
 
 
@@ -19,7 +21,7 @@ def with_counts(run: Run) -> Run:
     """The gene factors are fitted on every sample's counts at once."""
     if not run.samples[0].adata.uns[run.key.label]["settings"]["n_factors"]:
         return run
-    return replace(run, samples=[sample.whole(run.key) for sample in run.samples])
+    return replace(run, samples=[whole(sample, run.key) for sample in run.samples])
 
 
 def write_morphology(run: Run, progress: Progress) -> dict[str, Any]:
@@ -44,11 +46,11 @@ def write_morphology(run: Run, progress: Progress) -> dict[str, Any]:
         progress.note(f"The link to genes is incomplete. {error}")
     with progress.stage("figures"):
         for sample in run.samples:
-            _write_sample(run, sample.whole(run.key))
+            _write_sample(run, whole(sample, run.key))
     return extra
 
 
-def _write_sample(run: Run, sample: Sample) -> None:
+def _write_sample(run: Run, sample: Section) -> None:
     adata, label, record = sample.adata, run.key.label, sample.adata.uns[run.key.label]
     run.save(partial(plotting.patches, adata, label), "patches", sample)
     run.save(partial(plotting.morphology, adata, label), "morphology", sample)
@@ -60,6 +62,6 @@ def _write_sample(run: Run, sample: Sample) -> None:
         run.save(partial(plotting.factor_genes, adata, label), "factor_genes", sample)
 
 
-def write_comparison(run: Run, sample: Sample, table: pd.DataFrame, labels: pd.DataFrame) -> None:
+def write_comparison(run: Run, sample: Section, table: pd.DataFrame, labels: pd.DataFrame) -> None:
     write_csv(table.round(4), run.path("comparison.csv", sample))
     run.save(partial(plotting.comparison, sample.adata, labels), "comparison", sample)

@@ -5,16 +5,15 @@ import platform
 import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from anndata import AnnData
 
 from tissuedomains.analysis.agreement import score
-from tissuedomains.api.results import copy_result
+from tissuedomains.cohort.section import Section
 from tissuedomains.core import keys
 from tissuedomains.core.cache import Cache
 from tissuedomains.core.progress import Progress
@@ -24,54 +23,35 @@ from tissuedomains.outputs.folder import RECORD
 from tissuedomains.outputs.hdf5 import write_h5ad
 from tissuedomains.outputs.tables import label_table, write_csv
 
-RESULT = "result.h5ad"
+RESULT = keys.RESULT_FILE
+Sample = Section
 LIBRARIES = ("numpy", "scipy", "pandas", "anndata", "torch", "timm", "tifffile")
-LABELS = {"run": "domain", "morphology": "region"}
 OF_ONE_SAMPLE = ("image", "modality_shares", "count_scores", "microns_per_unit", "left_out")
-NOT_RECORDED = ("sample", "factor_matrix", "factor_genes", "preview")
-
-
-@dataclass
-class Sample:
-    name: str
-    adata: AnnData
-    """The result. It has the counts too, unless there is a way to `load` them."""
-    inputs: Mapping[str, Any] = field(default_factory=dict)
-    reference: pd.Series | None = None
-    facts: Mapping[str, str | None] = field(default_factory=dict)
-    load: Callable[[], AnnData] | None = None
-
-    def whole(self, key: keys.ResultKeys) -> Sample:
-        if self.load is None:
-            return self
-        adata = self.load()
-        copy_result(self.adata, adata, key)
-        return replace(self, adata=adata, load=None)
+NOT_RECORDED = ("sample", "factor_matrix", "factor_genes", "preview", "names", "sizes", keys.MODEL)
 
 
 @dataclass(frozen=True)
 class Run:
     task: str
     folder: Path
-    samples: Sequence[Sample]
+    key: keys.ResultKeys
+    samples: Sequence[Section]
     figure_formats: Sequence[str] = ("png",)
     umap: bool = False
     cache: Cache = field(default_factory=lambda: Cache(None))
+    set_aside: Sequence[Section] = ()
+    """Those without a label. They have rows among the labels, and no other output."""
 
     @property
     def is_simulated(self) -> bool:
         return any(one.adata.uns.get(keys.SIMULATED) for one in self.samples)
 
     @property
-    def key(self) -> keys.ResultKeys:
-        return keys.ResultKeys(LABELS[self.task])
-
-    @property
     def is_joint(self) -> bool:
         """Whether a label means the same in every sample."""
         return self.samples[0].adata.uns[self.key.label]["settings"].get("pooling") != "separate"
 
-    def path(self, name: str, sample: Sample | None = None) -> Path:
+    def path(self, name: str, sample: Section | None = None) -> Path:
         """With several samples, one's own file gets its name, made safe for a file."""
         if sample is None or len(self.samples) == 1:
             return self.folder / name
@@ -79,7 +59,7 @@ class Run:
         safe = re.sub(r"[^\w-]+", "_", sample.name)[:40]
         return self.folder / f"{Path(name).stem}-{number}-{safe}{Path(name).suffix}"
 
-    def save(self, draw: Callable[..., Any], name: str, sample: Sample | None = None) -> None:
+    def save(self, draw: Callable[..., Any], name: str, sample: Section | None = None) -> None:
         """Draw a figure once, and save it in each format."""
         from tissuedomains.plotting.canvas import finish
 
@@ -90,22 +70,26 @@ class Run:
             finish(figure, path)
 
 
-def main_files(task: str, labels_only: bool) -> list[str]:
-    return [RECORD, f"{LABELS[task]}s.csv", *([] if labels_only else [RESULT, "report.html"])]
+def main_files(label: str, labels_only: bool) -> list[str]:
+    return [RECORD, f"{label}s.csv", *([] if labels_only else [RESULT, "report.html"])]
 
 
 def write_labels(run: Run) -> None:
-    tables = [label_table(one.adata, one.name, run.key) for one in run.samples]
+    tables = [label_table(one.adata, one.name, run.key) for one in [*run.samples, *run.set_aside]]
     table = tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
     write_csv(table, run.path(f"{run.key.label}s.csv"))
 
 
-def write_anndata(run: Run, sample: Sample) -> None:
+def write_anndata(run: Run, sample: Section) -> None:
     adata = sample.adata
     adata.uns[run.key.label]["sample"] = sample.name
     if sample.reference is not None:
         adata.obs[run.key.annotation] = sample.reference
+    # The model has a file of its own.
+    record = adata.uns[run.key.label]
+    adata.uns[run.key.label] = {name: one for name, one in record.items() if name != keys.MODEL}
     write_h5ad(adata, run.path(RESULT, sample))
+    adata.uns[run.key.label] = record
 
 
 def write_record(
@@ -144,7 +128,7 @@ def seal(folder: Path, record: Mapping[str, Any], progress: Progress) -> dict[st
     return json.loads(text)
 
 
-def _about(sample: Sample, label: str) -> dict[str, Any]:
+def _about(sample: Section, label: str) -> dict[str, Any]:
     found = _recordable(sample.adata.uns[label])
     scores = {} if sample.reference is None else score(sample.adata.obs[label], sample.reference)
     reasons = sample.adata.obs.get(keys.ResultKeys(label).left_out)

@@ -10,10 +10,10 @@ import pyarrow as pa
 from anndata import AnnData
 from pyarrow import compute
 
-from tissuedomains.api.novelty import NOVEL
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.parallel import spans, thread_map
+from tissuedomains.methods.novelty import NOVEL
 from tissuedomains.readers import spots
 
 DIGITS = "%.5g"

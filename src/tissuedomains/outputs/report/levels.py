@@ -9,12 +9,12 @@ import numpy as np
 from tissuedomains.api.recut import Stored
 from tissuedomains.api.results import load
 from tissuedomains.clustering.confidence import confidence
+from tissuedomains.cohort.section import Section
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.settings import MAX_DOMAINS
 from tissuedomains.outputs.report.identity import inherited_names, with_colours
 from tissuedomains.outputs.report.packing import Json
-from tissuedomains.outputs.run import Sample
 from tissuedomains.plotting.colours import colours_of
 
 FINER_LEVELS = 5
@@ -39,7 +39,7 @@ def count_range(count: int) -> range:
     return range(fewest, max(min(count + FINER_LEVELS, MAX_DOMAINS), count) + 1)
 
 
-def fingerprint(samples: Sequence[Sample], key: ResultKeys) -> str:
+def fingerprint(samples: Sequence[Section], key: ResultKeys) -> str:
     """Names and marks are kept under this, so that they belong to one result alone."""
     total = hashlib.sha256()
     for sample in samples:
@@ -49,7 +49,7 @@ def fingerprint(samples: Sequence[Sample], key: ResultKeys) -> str:
     return total.hexdigest()[:16]
 
 
-def levels_of(samples: Sequence[Sample], key: ResultKeys) -> list[Levels]:
+def levels_of(samples: Sequence[Section], key: ResultKeys) -> list[Levels]:
     stored = Stored([load(sample.adata, key) for sample in samples])
     found = stored.domains.count
     cuts = stored.cuts(count_range(found)) | {found: lambda: stored.domains}

@@ -87,7 +87,7 @@ def _of_domains(record: Mapping[str, Any]) -> list[str]:
             sentences.append(f"The {name} values were {NORMALISATIONS[facts['assay']]}.")
     encoder = (
         "a closed-form variant of Proust's graph contrastive autoencoder"
-        if settings["encoder"] == "contrast"
+        if settings["preset"] == "default"
         else f"Proust's graph contrastive autoencoder, trained for {settings['graph_steps']} steps,"
     )
     parts = ", ".join(f"{facts['components']} of {name}" for name, facts in used.items())
@@ -95,10 +95,10 @@ def _of_domains(record: Mapping[str, Any]) -> list[str]:
         f"Each modality was embedded by {encoder} on a "
         f"graph of {settings['n_neighbours']} neighbours [1]."
     )
-    rule = "the silhouette" if settings["clustering"] == "mixture" else "penalised fit"
-    sentences.append(
-        f"The components ({parts}) were {_clustered(record, settings['clustering'], rule)}."
-    )
+    method, rule = ("consensus", "penalised fit")
+    if settings["preset"] == "paper":
+        method, rule = "mixture", "the silhouette"
+    sentences.append(f"The components ({parts}) were {_clustered(record, method, rule)}.")
     if settings["vote"]:
         sentences.append(f"Labels were refined by a vote of the {settings['vote']} nearest spots.")
     return sentences

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tissuedomains.api.explain import Shapes
+from tissuedomains.cohort.section import Section
 from tissuedomains.outputs.report.backdrop import scan_backdrop, stored_backdrop
 from tissuedomains.outputs.report.facts import Describer
 from tissuedomains.outputs.report.genes import stored_counts
@@ -23,7 +24,7 @@ from tissuedomains.outputs.report.packing import (
 from tissuedomains.outputs.report.scan import open_scan
 from tissuedomains.outputs.report.section import Contents
 from tissuedomains.outputs.report.template import render
-from tissuedomains.outputs.run import Run, Sample
+from tissuedomains.outputs.run import Run
 
 # A cohort's sections share these, which keep the file small enough to mail.
 MOST_SPOTS, MOST_ENTRIES, MOST_PIXELS = 250_000, 5e6, 16e6
@@ -40,7 +41,7 @@ class SectionPart:
     is_cells: bool
 
 
-def report_section(run: Run, sample: Sample, levels: Levels, shapes: Shapes) -> SectionPart:
+def report_section(run: Run, sample: Section, levels: Levels, shapes: Shapes) -> SectionPart:
     share, key, obs = 1 / len(run.samples), run.key, sample.adata.obs
     contents = Contents(sample, key, int(MOST_SPOTS * share))
     shown, cuts = contents.layout.shown, levels.fit["levels"]

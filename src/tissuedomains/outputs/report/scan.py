@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from tissuedomains.cohort.section import Section
 from tissuedomains.core.arrays import Floats, Pixels
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.parallel import thread_map
 from tissuedomains.images.opening import open_slide
 from tissuedomains.images.overview import Overview
 from tissuedomains.images.slide import BLOCK, COLOUR_NAMES, Slide
-from tissuedomains.outputs.run import Sample
 from tissuedomains.readers.pictures import MOST_CHANNELS, Picture
 
 type Box = tuple[int, int, int, int]
@@ -68,7 +68,7 @@ class Scan:
 
 
 @contextmanager
-def open_scan(sample: Sample, label: str) -> Iterator[Scan | None]:
+def open_scan(sample: Section, label: str) -> Iterator[Scan | None]:
     """None if the result used no scan, or if its file has since moved or changed size."""
     record = sample.adata.uns[label]
     image = record.get("image", {})

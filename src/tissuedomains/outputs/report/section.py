@@ -9,12 +9,12 @@ from anndata import AnnData
 
 from tissuedomains.api.explain import known_scale
 from tissuedomains.api.pooling import Pool, pools
+from tissuedomains.cohort.section import Section
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.outputs.report.layers import Layer
 from tissuedomains.outputs.report.layout import Layout
 from tissuedomains.outputs.report.packing import Json, packed, packed_json
-from tissuedomains.outputs.run import Sample
 from tissuedomains.readers import spots
 
 FACTOR_GENES = 5
@@ -24,7 +24,7 @@ FACTOR_GENES = 5
 class Contents:
     """What stays the same whatever the domains."""
 
-    sample: Sample
+    sample: Section
     key: ResultKeys
     most_spots: int | None = None
 

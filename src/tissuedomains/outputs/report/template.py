@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader
 
+from tissuedomains.cohort.section import Section
 from tissuedomains.core import keys
 from tissuedomains.outputs.report.identity import COLOURS
 from tissuedomains.outputs.report.methods import methods
 from tissuedomains.outputs.report.packing import Json, as_json
-from tissuedomains.outputs.run import Sample
 from tissuedomains.plotting.colours import UNLABELLED
 
 IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
@@ -23,7 +23,7 @@ RAMP = ("440154", "472d7b", "3b528b", "2c728e", "21918c", "28ae80", "5ec962", "a
 
 
 def render(
-    samples: Sequence[Sample],
+    samples: Sequence[Section],
     key: keys.ResultKeys,
     overview: Json,
     *,

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from tissuedomains.cohort.design import design_columns
+from tissuedomains.cohort.cohort import Cohort
 from tissuedomains.cohort.preparation import Prepared
-from tissuedomains.cohort.sections import Specimen
+from tissuedomains.cohort.section import Unusable
 from tissuedomains.cohort.tissue import Tissue
 from tissuedomains.core.arrays import Ints, Sparse
 from tissuedomains.core.cache import Cache, digest
@@ -21,8 +22,8 @@ from tissuedomains.images.opening import open_slide
 from tissuedomains.modalities import rna
 from tissuedomains.modalities.modality import Measurement
 from tissuedomains.modalities.reduction import Excerpt
-from tissuedomains.readers import samples
 from tissuedomains.readers.bundled import unit_in_microns
+from tissuedomains.readers.features import shared_features
 from tissuedomains.spatial.sampling import FEWEST_PER_SECTION, even_rows
 from tissuedomains.spatial.units import Resolution, resolution
 
@@ -30,6 +31,8 @@ from tissuedomains.spatial.units import Resolution, resolution
 EXCERPT_SPOTS = 60_000
 EXCERPT_VALUES = 24_000_000
 FEWEST_IN_A_COHORT = 20
+# A panel that leaves the others fewer genes than this, and under half of theirs, would harm them.
+NARROW_PANEL = 100
 LARGE_SECTION = 16_000
 POOLS = 1000
 
@@ -38,37 +41,67 @@ POOLS = 1000
 class Survey:
     n_spots: int
     resolution: Resolution
-    facts: Mapping[str, str | None]
     excerpts: dict[str, Excerpt]
 
 
-def inspect(specimen: Specimen, section: Prepared) -> Survey:
-    """Open everything that the section will need. It takes no excerpts."""
-    adata, settings, coordinates = section.adata, specimen.settings, section.tissue.coordinates
-    if specimen.annotate:
-        specimen.annotate(adata)
-    microns = settings.microns_per_pixel if specimen.image is None else None
-    if specimen.image is not None and settings.use_image:
-        with open_slide(specimen.image) as slide:
+def survey_all(cohort: Cohort) -> tuple[list[Survey], list[str]]:
+    """Of the sections that can be fitted together. Also returns their molecular modalities."""
+    surveys = cohort.check(partial(_survey, len(cohort.sections)))
+    cohort.set_aside(_narrow_panels(surveys))
+    kept = [surveys[name] for name in cohort.names]
+    return kept, _check_cohort(cohort.names, kept, cohort.settings)
+
+
+def resolution_of(prepared: Prepared) -> Resolution:
+    """It opens the scan, so that a bad one is found before the work."""
+    settings, image, places = prepared.settings, prepared.section.image, prepared.tissue.coordinates
+    microns = settings.microns_per_pixel if image is None else None
+    if image is not None and settings.use_image:
+        with open_slide(image) as slide:
             pixel = settings.microns_per_pixel or slide.microns_per_pixel
         is_moved = settings.fiducials or settings.affine or settings.reference_image
         microns = None if is_moved else pixel and pixel * (settings.image_scale or 1)
-    microns = unit_in_microns(adata, coordinates, settings) or microns
-    facts = samples.facts(adata.obs, design_columns(settings))
-    return Survey(len(coordinates), resolution(coordinates, microns), facts, {})
+    return resolution(places, unit_in_microns(prepared.adata, places, settings) or microns)
 
 
-def survey(specimen: Specimen, section: Prepared, n_sections: int, progress: Progress) -> Survey:
-    found, settings = inspect(specimen, section), specimen.settings
+def _survey(n_sections: int, prepared: Prepared, progress: Progress) -> Survey:
+    found = Survey(len(prepared.tissue.rows), resolution_of(prepared), {})
     if n_sections > 1 and found.n_spots < FEWEST_IN_A_COHORT:
-        raise InputError(
+        raise Unusable(
             f"Only {found.n_spots} spots can be used, and a section of a cohort needs "
-            f"{FEWEST_IN_A_COHORT}. Leave it out."
+            f"{FEWEST_IN_A_COHORT}."
         )
-    for name, one in section.measurements.items():
+    for name, one in prepared.measurements.items():
         with progress.stage(f"{name} features"):
-            found.excerpts[name] = _excerpt(one, section.tissue, n_sections, settings)
+            found.excerpts[name] = _excerpt(one, prepared.tissue, n_sections, prepared.settings)
     return found
+
+
+def _narrow_panels(surveys: Mapping[str, Survey]) -> dict[str, InputError]:
+    """The sections to leave out of the fit, which uses only the features that all share."""
+    panels = {name: next(iter(one.excerpts.values())) for name, one in surveys.items()}
+    lead = max(panels.values(), key=lambda one: len(one.names))
+    names = {name: one.names for name, one in panels.items() if one.assay == lead.assay}
+    # The most typical panel starts, so that an odd one cannot turn the majority away.
+    overlaps = {name: len(shared_features([lead.names, own])[0]) for name, own in names.items()}
+    order = sorted(names, key=lambda name: -overlaps[name])
+    if 2 * sum(2 * count >= len(lead.names) for count in overlaps.values()) < len(names):
+        order.insert(0, order.pop(len(order) // 2))
+    shared, faults = names[order[0]], dict[str, InputError]()
+    for name in order[1:]:
+        # With none in common, the features are named another way, which is an error.
+        if (
+            0
+            < len(left := shared_features([shared, names[name]])[0])
+            < min(len(shared) / 2, NARROW_PANEL)
+        ):
+            faults[name] = Unusable(
+                f"It has only {len(left)} of the {len(shared):,} features that the other "
+                "sections share, and their fit would lose the rest. Analyse it on its own."
+            )
+        elif len(left):
+            shared = left
+    return faults
 
 
 def excerpt_size(one: Measurement) -> int:
@@ -119,7 +152,7 @@ def check_resolutions(resolutions: Mapping[str, Resolution]) -> None:
                 )
 
 
-def check_cohort(names: Sequence[str], surveys: Sequence[Survey], settings: Settings) -> list[str]:
+def _check_cohort(names: Sequence[str], surveys: Sequence[Survey], settings: Settings) -> list[str]:
     """Refuse what cannot be fitted together. Returns the modalities, the shared ones first."""
     check_resolutions({name: one.resolution for name, one in zip(names, surveys, strict=True)})
     n_spots = sum(one.n_spots for one in surveys)

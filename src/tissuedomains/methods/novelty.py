@@ -1,18 +1,16 @@
 """Finding tissue that is unlike any that a model was fitted on."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
-from tissuedomains.api.encoding import stream
-from tissuedomains.api.model import Model
-from tissuedomains.api.survey import excerpt_size
 from tissuedomains.cohort.preparation import Prepared
+from tissuedomains.cohort.scoring import Reducers
+from tissuedomains.cohort.survey import excerpt_size
 from tissuedomains.core.arrays import Bools, Floats
-from tissuedomains.core.settings import Settings
+from tissuedomains.core.parallel import stream
 from tissuedomains.embedding.components import Projection, principal_components
 from tissuedomains.embedding.contrast import ContrastEncoder
 from tissuedomains.embedding.fusion import Embedding
+from tissuedomains.methods.model import Model
 from tissuedomains.modalities.reduction import Reducer
 from tissuedomains.spatial.sampling import even_rows
 from tissuedomains.spatial.smoothing import smooth
@@ -25,33 +23,22 @@ FAMILIAR_SHARE = 0.25
 SAME_TISSUE = 0.5
 
 
-def novel_spots(
-    model: Model,
-    reducers: Mapping[str, Reducer],
-    section: Prepared,
-    embedding: Embedding,
-    settings: Settings,
-) -> Bools:
+def novel_spots(model: Model, reducers: Reducers, section: Prepared, embedding: Embedding) -> Bools:
     distances = model.atlas.distances(embedding.coarse)
-    if reducers:
-        name = next(iter(reducers))
-        distances += _unseen(model, name, reducers[name], section, distances, settings)
+    name, lead = next(iter(reducers.items()))
+    if isinstance(lead, Reducer):
+        distances += _unseen(model, name, lead, section, distances)
     return distances > model.atlas.reach
 
 
 def _unseen(
-    model: Model,
-    name: str,
-    reducer: Reducer,
-    section: Prepared,
-    distances: Floats,
-    settings: Settings,
+    model: Model, name: str, reducer: Reducer, section: Prepared, distances: Floats
 ) -> Floats:
     """The squared length of what the model's components cannot show, in their units.
 
     Tissue with marker genes of its own would otherwise project onto the model's average.
     """
-    one, strand = section.measurements[name], model.fusion.strands[name]
+    one, strand, settings = section.measurements[name], model.strands[name], section.settings
     present, rows = one.present[section.tissue.rows], one.value_rows(section.tissue.rows)
     unseen = np.zeros(len(present), np.float32)
     columns = reducer.normaliser.columns_in(one.names)

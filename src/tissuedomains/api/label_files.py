@@ -1,4 +1,4 @@
-"""What `compare` does: score label files against each other."""
+"""Scoring label files against each other."""
 
 from collections.abc import Sequence
 from itertools import combinations
@@ -10,18 +10,25 @@ import pandas as pd
 from tissuedomains.analysis.agreement import dice, score
 from tissuedomains.clustering.count import silhouettes
 from tissuedomains.core.errors import InputError, examples
-from tissuedomains.core.keys import ResultKeys
-from tissuedomains.outputs.run import LABELS, RESULT
+from tissuedomains.core.keys import LABELS, RESULT_FILE, ResultKeys
+from tissuedomains.core.options import File
 from tissuedomains.readers.anndata_files import read_anndata
 from tissuedomains.readers.barcodes import match_barcodes
 from tissuedomains.readers.labels import read_labelling
+from tissuedomains.readers.numerals import numbers
 from tissuedomains.readers.outlines import is_geojson, labels_from_outlines
-from tissuedomains.readers.tables import numbers
 
 
-def compare(paths: Sequence[Path], annotation: Path | None, embedding: Path | None) -> pd.DataFrame:
-    """Each file against the annotation, or else every pair, on the first file's spots."""
-    paths = [_label_file(path) for path in paths]
+def compare_labels(
+    files: Sequence[File], *, annotation: File | None = None, embedding: File | None = None
+) -> pd.DataFrame:
+    """ARI, NMI, Dice and silhouette of label files or results folders, on the first one's spots.
+
+    Each is scored against the annotation, or else against each other one. The silhouette is in
+    the `embedding` of an .h5ad file, which is the first folder's own by default.
+    """
+    paths = [_label_file(Path(path)) for path in files]
+    annotation, embedding = (Path(one) if one else None for one in (annotation, embedding))
     spots = read_labelling(paths[0])
     labels = {
         path: _aligned(path, spots) for path in [*paths, *([annotation] if annotation else [])]
@@ -32,7 +39,7 @@ def compare(paths: Sequence[Path], annotation: Path | None, embedding: Path | No
             "There is nothing to compare with. Give a second label file, or --annotation."
         )
     points = _embedding(
-        embedding or paths[0].with_name(RESULT), spots, required=embedding is not None
+        embedding or paths[0].with_name(RESULT_FILE), spots, required=embedding is not None
     )
     samples = dict(list(spots.groupby("sample", sort=False))) if _has_samples(spots) else {}
     rows = []

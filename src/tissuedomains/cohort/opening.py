@@ -1,18 +1,22 @@
-"""From the command's inputs and sample sheets to specimens."""
+"""From paths and sample sheets to sections, which are read only when they are worked on."""
 
 import gc
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import pandas as pd
 from anndata import AnnData
 
-from tissuedomains.cohort.sections import Specimen
+from tissuedomains.analysis.agreement import relabel
+from tissuedomains.cohort.exclusion import scan_frame
+from tissuedomains.cohort.section import Section
 from tissuedomains.core.errors import InputError
-from tissuedomains.core.settings import PER_SECTION_SETTINGS, Settings, spread
+from tissuedomains.core.options import File, SectionOptions
+from tissuedomains.core.settings import Settings, changed, for_each_section, spread
+from tissuedomains.core.workers import anchored
 from tissuedomains.images.opening import is_image
 from tissuedomains.modalities.added import FIELD
 from tissuedomains.readers import samples, spots
@@ -22,18 +26,7 @@ from tissuedomains.readers.sample_sheet import FILE_SETTINGS, Entry, read_sample
 from tissuedomains.readers.section import may_hold_samples, read, sample_name, separate_inputs
 from tissuedomains.readers.selection import EACH_PIECE, piece_numbers, select
 
-
-@dataclass(frozen=True)
-class Request:
-    """What the command line says about its inputs."""
-
-    inputs: Sequence[Path]
-    files: Mapping[str, Sequence[Path] | None]
-    """The coordinates, image and annotation of each input."""
-    modalities: Mapping[str, Sequence[str]]
-    bin_size: str | None
-    changes: Mapping[str, Any]
-    scheduler: str | None
+type Files = File | Sequence[File | None] | None
 
 
 @dataclass
@@ -82,49 +75,96 @@ def _unit(settings: Settings) -> float | None:
     return 1.0 if settings.coordinate_unit == "micron" else settings.microns_per_pixel
 
 
-def plan(
-    request: Request, resolve: Callable[[Mapping[str, Any]], Settings], *, with_pictures: bool
-) -> list[tuple[Entry, Specimen]]:
-    """Each sample, in order. Missing files are all named at once."""
-    shelf, listed = Shelf(with_pictures), list(_entries(request))
-    _check_files(listed)
-    shared = {
-        name: value for name, value in request.changes.items() if name not in PER_SECTION_SETTINGS
-    }
-    pairs = [(entry, resolve(shared | dict(entry.settings))) for entry in _named(listed)]
-    pairs = [(own, settings) for one, settings in pairs for own in _divided(one, settings, shelf)]
-    names = samples.distinct([str(entry.name) for entry, _ in pairs])
-    planned = []
-    for name, (entry, settings) in zip(names, pairs, strict=True):
-        own = replace(entry, name=name)
-        if request.scheduler:
-            own, settings = _from_anywhere(own, settings)
-        specimen = Specimen(
-            name,
-            partial(_load, own, settings, shelf),
-            settings,
-            own.image or (own.input if is_image(own.input) else None),
-            own.modalities,
-            partial(_annotate, own.annotation, own.selection.sample or name)
-            if own.annotation
-            else None,
+def open_sections(
+    inputs: File | Sequence[File],
+    *,
+    image: Files = None,
+    coordinates: Files = None,
+    annotation: Files = None,
+    modalities: Mapping[str, File | Sequence[File]] | None = None,
+    bin_size: float | str | None = None,
+    merge_labels: Mapping[str, str] | None = None,
+    drop_labels: Sequence[str] = (),
+    pictures: bool = True,
+    absolute: bool = False,
+    **options: Unpack[SectionOptions],
+) -> list[Section]:
+    """The sections in some inputs or sample sheets, without holding their counts in memory.
+
+    Give the list to any call in place of a list of AnnData. Each section's result is then in its
+    `adata`, and `td.write_results` writes them with their counts.
+
+    Parameters
+    ----------
+    image, coordinates, annotation, modalities
+        One file for each input, in order. An annotation is only scored against.
+    bin_size
+        As for `td.read`.
+    merge_labels, drop_labels
+        Count one label of the annotation as another, or leave it out of the scores.
+    pictures
+        Whether to load Space Ranger's bundled pictures.
+    absolute
+        Make every path absolute, as the workers of a Dask `scheduler` need.
+    """
+    paths = [Path(one).expanduser() for one in _as_list(inputs)]
+    files = {"coordinates": coordinates, "image": image, "annotation": annotation}
+    entries = list(_entries(paths, files, modalities or {}, bin_size, options))
+    _check_files(entries)
+    if (merge_labels or drop_labels) and not any(entry.annotation for entry in entries):
+        raise InputError(
+            "--merge-label and --drop-label change an annotation. Give one with --annotation."
         )
-        planned.append((entry, specimen))
-    return planned
+    shelf = Shelf(pictures)
+    entries = [own for one in _named(entries) for own in _divided(one, _settings(one), shelf)]
+    sections = []
+    for name, entry in zip(
+        samples.distinct([str(one.name) for one in entries]), entries, strict=True
+    ):
+        own = replace(_from_anywhere(entry) if absolute else entry, name=name)
+        sections.append(
+            Section(
+                name,
+                partial(_load, own, _settings(own), shelf),
+                own.image or (own.input if is_image(own.input) else None),
+                own.modalities,
+                own.settings,
+                partial(_annotate, own, merge_labels, drop_labels) if own.annotation else None,
+                entry.files,
+            )
+        )
+    return sections
 
 
-def _entries(request: Request) -> Iterator[Entry]:
-    count = len(request.inputs)
-    files = {name: spread(f"--{name}", given, count) for name, given in request.files.items()}
-    added = {name: _sources(name, given, count) for name, given in request.modalities.items()}
-    own = {name: spread(name, request.changes.get(name), count) for name in PER_SECTION_SETTINGS}
-    for i, path in enumerate(request.inputs):
+def _as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _settings(entry: Entry) -> Settings:
+    return changed(Settings(), entry.settings)
+
+
+def _entries(
+    paths: Sequence[Path],
+    files: Mapping[str, Files],
+    modalities: Mapping[str, Any],
+    bin_size: Any,
+    options: Mapping[str, Any],
+) -> Iterator[Entry]:
+    count = len(paths)
+    each = {name: spread(f"--{name}", given, count) for name, given in files.items()}
+    added = {
+        name: _sources(name, list(map(str, _as_list(one))), count)
+        for name, one in modalities.items()
+    }
+    for i, (path, settings) in enumerate(zip(paths, for_each_section(options, count), strict=True)):
+        located: Any = {name: own[i] and Path(own[i]).expanduser() for name, own in each.items()}
         given = Entry(
             path,
-            modalities={name: each[i] for name, each in added.items()},
-            bin_size=request.bin_size,
-            settings={name: each[i] for name, each in own.items()},
-            **{name: each[i] for name, each in files.items()},
+            modalities={name: own[i] for name, own in added.items()},
+            bin_size=bin_size,
+            settings=settings,
+            **located,
         )
         if (rows := read_sample_sheet(path)) is None:
             yield from _separate(given)
@@ -224,32 +264,22 @@ def _samples_in(entry: Entry, settings: Settings, shelf: Shelf) -> list[str]:
     return list(samples.rows_by_sample(adata, settings.sample_key))
 
 
-def _from_anywhere(entry: Entry, settings: Settings) -> tuple[Entry, Settings]:
-    """With absolute paths, since a worker runs in another folder."""
-
-    def absolute(value: Any) -> Any:
-        is_path = isinstance(value, str | Path) and Path(value).expanduser().exists()
-        return type(value)(Path(value).expanduser().absolute()) if is_path else value
-
+def _from_anywhere(entry: Entry) -> Entry:
     def paths(item: Any) -> dict[str, Any]:
-        return {name: absolute(one) for name, one in vars(item).items() if isinstance(one, Path)}
+        return {name: anchored(one) for name, one in vars(item).items() if isinstance(one, Path)}
 
-    moved = replace(
+    return replace(
         entry,
-        modalities={name: absolute(source) for name, source in entry.modalities.items()},
+        modalities={name: anchored(source) for name, source in entry.modalities.items()},
         selection=replace(entry.selection, **paths(entry.selection)),
         **paths(entry),
     )
-    files = {name: absolute(getattr(settings, name)) for name in (*FILE_SETTINGS, "cache")}
-    files |= {
-        name: tuple(map(absolute, getattr(settings, name))) for name in ("model", "exclude_genes")
-    }
-    return moved, replace(settings, **files)
 
 
 def _load(entry: Entry, settings: Settings, shelf: Shelf) -> AnnData:
     whole = shelf.read(entry, settings)
-    adata = select(whole, entry.selection, str(entry.name), settings.sample_key)
+    to_scan = scan_frame(entry.selection.outline, entry.image, whole, settings)
+    adata = select(whole, entry.selection, str(entry.name), settings.sample_key, to_scan)
     if entry.selection.barcodes and samples.rows_by_sample(adata, settings.sample_key):
         raise InputError(f"{entry.selection.barcodes} lists spots of several samples. Divide it.")
     size = bin_size_of(entry.bin_size)
@@ -262,5 +292,10 @@ def _load(entry: Entry, settings: Settings, shelf: Shelf) -> AnnData:
     return adata
 
 
-def _annotate(path: Path, sample: str, adata: AnnData) -> pd.Series:
-    return read_annotation(path, adata.obs_names, spots.coordinates(adata), sample)
+def _annotate(
+    entry: Entry, merges: Mapping[str, str] | None, drops: Sequence[str], adata: AnnData
+) -> pd.Series:
+    path, sample = Path(str(entry.annotation)), entry.selection.sample or entry.name
+    to_scan = scan_frame(path, entry.image, adata, _settings(entry))
+    labels = read_annotation(path, adata.obs_names, spots.coordinates(adata), sample, to_scan)
+    return relabel(labels, merges or {}, drops) if merges or drops else labels

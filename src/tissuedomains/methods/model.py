@@ -1,0 +1,47 @@
+"""A fitted model: plain arrays that label any section, those that it was fitted on too."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tissuedomains.clustering.batches import Atlas
+from tissuedomains.clustering.partition import Classifier
+from tissuedomains.cohort.scoring import Scored
+from tissuedomains.core.arrays import Ints
+from tissuedomains.core.settings import Settings, recorded
+from tissuedomains.embedding.fusion import Embedding
+from tissuedomains.methods.labelling import Labelling
+from tissuedomains.methods.strands import Strand
+from tissuedomains.spatial.units import Resolution
+
+
+@dataclass(frozen=True)
+class Model:
+    """The names of its fields, and of theirs, name the arrays in its file."""
+
+    record: dict[str, Any]
+    """Its settings, and what was decided from the data."""
+    resolution: Resolution
+    strands: dict[str, Strand]
+    atlas: Atlas
+    classifier: Classifier
+    names: list[str]
+
+    def label(self, section: Scored, embedding: Embedding, settings: Settings) -> Labelling:
+        """`embedding` is the section's, aligned to the atlas."""
+        return Labelling(
+            self.classifier.predict(embedding, section.tissue.coordinates),
+            embedding.fine,
+            section.tissue,
+            self.record | section.record | {"settings": recorded("run", settings)},
+            self.names,
+            {"components": embedding.local.astype(np.float16)},
+            section.left_out,
+            section.protein,
+        )
+
+    def regrouped(self, groups: Ints, names: list[str]) -> Self:
+        """Domain i becomes `names[groups[i]]`."""
+        classifier = replace(self.classifier, groups=groups[self.classifier.groups])
+        return replace(self, classifier=classifier, names=names)

@@ -1,0 +1,62 @@
+"""The steps in which the methods of `run` differ. `fitting.py` takes them in this order."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from numpy.random import Generator
+
+from tissuedomains.clustering.partition import Clusters, Sample
+from tissuedomains.cohort.tissue import Tissue
+from tissuedomains.core.arrays import Floats, Ints, Matrix
+from tissuedomains.core.settings import Settings
+from tissuedomains.embedding.components import Projection
+from tissuedomains.embedding.contrast import ContrastEncoder
+from tissuedomains.embedding.convolution import ConvolutionEncoder
+from tissuedomains.modalities.weighting import Block, Share
+from tissuedomains.spatial.graph import Graph, joint_graph
+
+type Encoder = ContrastEncoder | ConvolutionEncoder
+
+
+@dataclass(frozen=True)
+class Features:
+    """One modality's normalised values, in a sample of each section's spots."""
+
+    values: Matrix
+    sections: Sequence[tuple[Tissue, int]]
+    """The spots and the batch of each run of rows."""
+    n_channels: int = 0
+    """Only an image has any."""
+    pooled: Sequence[Floats] = ()
+    """Each large section's means over small areas."""
+
+    @property
+    def batches(self) -> Ints:
+        return np.concatenate([np.full(len(own.rows), batch) for own, batch in self.sections])
+
+    @cached_property
+    def graph(self) -> Graph:
+        return joint_graph([own.graph for own, _ in self.sections])
+
+
+class Method(Protocol):
+    """A method's file."""
+
+    def project(self, features: Features, settings: Settings, rng: Generator, /) -> Projection: ...
+
+    def encode(
+        self, scores: Floats, graph: Graph, settings: Settings, is_image: bool, /
+    ) -> Encoder: ...
+
+    def weigh(self, blocks: Mapping[str, Block], settings: Settings, /) -> dict[str, Share]: ...
+
+    def score_counts(
+        self, sample: Sample, counts: range, settings: Settings, rng: Generator, /
+    ) -> list[float]: ...
+
+    def cluster(
+        self, sample: Sample, count: int, settings: Settings, rng: Generator, /
+    ) -> Clusters: ...
