@@ -13,8 +13,8 @@ from tissuedomains.core.arrays import Ints
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
+from tissuedomains.readers.numerals import as_numbers
 from tissuedomains.readers.samples import NO_COLUMN
-from tissuedomains.readers.tables import as_numbers
 
 Facts = Mapping[str, str | None]
 EACH_SAMPLE, USUAL_BATCH, USUAL_CONDITION, USUAL_DONOR = "sample", "batch", "condition", "donor"

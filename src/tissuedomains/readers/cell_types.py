@@ -1,6 +1,7 @@
 """Cell types: a label for each cell, or the deconvolved amounts of each type in each spot."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,25 +11,20 @@ from anndata import AnnData
 from scipy import sparse
 
 from tissuedomains.analysis.totals import members_of
-from tissuedomains.core import keys
 from tissuedomains.core.arrays import Sparse
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.readers.barcodes import match_barcodes, read_by_barcode
-from tissuedomains.readers.tables import (
-    BARCODE_COLUMNS,
-    as_numbers,
-    find_column,
-    numbers,
-    plain,
-    read_table,
-)
+from tissuedomains.readers.columns import SAMPLE_COLUMNS, SECTION, coordinate_columns, words
+from tissuedomains.readers.numerals import as_numbers, numbers
+from tissuedomains.readers.tables import BARCODE_COLUMNS, find_column
 
 type Source = str | os.PathLike[str] | pd.Series | pd.DataFrame
 
 TYPE_COLUMNS = ("cell_type", "celltype", "cell_types", "cell-type", "type", "first_type")
 OTHER_TYPE_COLUMNS = ("predicted_id", "annotation", "label", "labels", "group", "cluster")
-NOT_TYPES = {*keys.SAMPLE_COLUMNS, *sum(keys.COORDINATE_COLUMNS, ()), "", "z", "total", "sum"}
-NOT_TYPES |= {"max", "prediction_score_max", keys.IN_TISSUE, "array_row", "array_col"}
+NOT_TYPES = re.compile(
+    r"|[xyz]|total|sum|(prediction_score_)?max|in_tissue|array_(row|col)|n_(count|feature).*"
+)
 # Solvers leave amounts this far below zero.
 ROUNDING = -0.01
 
@@ -61,32 +57,42 @@ def read_cell_types(
     if isinstance(source, str) and (column := find_column(adata.obs, [source])) is not None:
         return _of_labels(column, f"obs[{source!r}]")
     if isinstance(source, pd.Series | pd.DataFrame):
-        table = pd.DataFrame(source)
-        _check_sample(table, sample, "The table of cell types", is_ambiguous)
-        return _of_table(_by_barcode(table, adata.obs_names, sample), "The table of cell types")
+        table = _by_barcode(pd.DataFrame(source), adata.obs_names, sample, is_ambiguous)
+        return _of_table(table, "The table of cell types")
     if not (path := Path(source)).is_file():
         raise InputError(
             f"{str(source)!r} is neither a file of cell types nor a column of obs, which has "
             f"{examples(adata.obs, 12) or 'none'}."
         )
-    if is_ambiguous:
-        _check_sample(read_table(path, only=keys.SAMPLE_COLUMNS), sample, path, is_ambiguous)
-    return _of_table(read_by_barcode(path, adata.obs_names, sample=sample), path)
+    table = read_by_barcode(path, adata.obs_names, text=False, sample=sample)
+    if is_ambiguous and _is_for_any_sample(path, table):
+        raise _no_rows(path, sample)
+    return _of_table(table, path)
 
 
-def _check_sample(table: pd.DataFrame, sample: str | None, origin: object, needed: bool) -> None:
-    owners = find_column(table, keys.SAMPLE_COLUMNS)
-    if needed and (owners is None or not (owners.astype(str) == sample).any()):
-        raise InputError(
-            f"{origin} has no rows for the sample {sample!r}, and the samples share barcodes. "
-            "Give it a column called sample, or give one table for each sample."
-        )
+def _is_for_any_sample(path: Path, table: pd.DataFrame) -> bool:
+    """Whether the file gives these same rows without being told the sample."""
+    try:
+        return table.equals(read_by_barcode(path, table.index, text=False))
+    except InputError:
+        return False
 
 
-def _by_barcode(table: pd.DataFrame, barcodes: pd.Index, sample: str | None) -> pd.DataFrame:
-    owners = find_column(table, keys.SAMPLE_COLUMNS)
+def _no_rows(origin: object, sample: str | None) -> InputError:
+    return InputError(
+        f"{origin} has no rows for the sample {sample!r}, and the samples share barcodes. "
+        "Give it a column called sample."
+    )
+
+
+def _by_barcode(
+    table: pd.DataFrame, barcodes: pd.Index, sample: str | None, is_ambiguous: bool
+) -> pd.DataFrame:
+    owners = find_column(table, SAMPLE_COLUMNS)
     if owners is not None and (is_own := owners.astype(str) == sample).any():
         table = table[is_own.to_numpy()]
+    elif is_ambiguous:
+        raise _no_rows("The table of cell types", sample)
     if (column := find_column(table, BARCODE_COLUMNS)) is not None:
         table = table.set_index(column.name)
     rows = match_barcodes(barcodes, table.index, "the table of cell types")
@@ -95,7 +101,11 @@ def _by_barcode(table: pd.DataFrame, barcodes: pd.Index, sample: str | None) -> 
 
 def _of_table(table: pd.DataFrame, origin: object) -> CellTypes:
     if table.shape[1] > 1:
-        table = table.loc[:, [plain(name) not in NOT_TYPES for name in table]]
+        is_type = np.array(
+            [not (NOT_TYPES.fullmatch(n) or SECTION.fullmatch(n)) for n in map(words, table)]
+        )
+        is_type[list(coordinate_columns(table) or ())] = False
+        table = table.loc[:, is_type]
     if table.shape[1] == 1:
         return _of_labels(table.iloc[:, 0], origin)
     if (column := find_column(table, TYPE_COLUMNS + OTHER_TYPE_COLUMNS)) is not None:

@@ -10,7 +10,7 @@ import pandas as pd
 from tissuedomains.core.errors import InputError, examples, reading
 from tissuedomains.core.progress import Progress
 from tissuedomains.readers.features import find_features
-from tissuedomains.readers.tables import find_column, open_file, plain, read_table, suffix
+from tissuedomains.readers.tables import find_column, open_text, plain, read_table, suffix
 
 type GeneSets = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Iterable[str]]
 
@@ -47,8 +47,8 @@ def _listed(genes: Iterable[str]) -> list[str]:
 
 def _from_gmt(path: Path) -> pd.Series:
     """A line is a name, a description and the genes, with tabs between them."""
-    with reading(path, "GMT"), open_file(path, "rt", encoding="utf-8-sig") as file:
-        rows = [line.rstrip("\r\n").split("\t") for line in file if line.strip()]
+    with reading(path, "GMT"), open_text(path) as file:
+        rows = [line.lstrip("\ufeff").rstrip("\r\n").split("\t") for line in file if line.strip()]
     return pd.Series([row[2:] for row in rows], [row[0] for row in rows], object)
 
 
