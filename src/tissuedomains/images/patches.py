@@ -44,7 +44,7 @@ def read_patches(
         pixels = level.read(rows, columns, slide.channels)
         return spots, _resample(pixels, lows[spots] - corner, highs[spots] - corner, side)
 
-    tasks = list(_spots_by_block(level, lows, highs))
+    tasks = list(spots_by_block(level, lows, highs))
     patches = np.zeros((len(centres), len(slide.channels), side, side), np.float32)
     for spots, shares in (progress or Progress()).track(thread_map(add_block, tasks), len(tasks)):
         patches[spots] += shares
@@ -58,14 +58,14 @@ def window_means(
     size = (level.width, level.height)
     lows, highs = lows.clip(0, size), highs.clip(0, size)
     means = np.zeros((len(lows), n_channels), np.float32)
-    tasks = list(_spots_by_block(level, lows, highs))
+    tasks = list(spots_by_block(level, lows, highs))
     for (rows, columns), windows in progress.track(tasks, len(tasks)):
         values = level.read(rows, columns, range(n_channels)).reshape(n_channels, -1)
         for part in np.array_split(
             windows, len(windows) * values.shape[1] // (16 * BATCH_VALUES) + 1
         ):
             across, down = (
-                _shares(
+                pixel_shares(
                     lows[part, axis] - span.start,
                     highs[part, axis] - span.start,
                     span.stop - span.start,
@@ -77,7 +77,7 @@ def window_means(
     return means
 
 
-def _spots_by_block(
+def spots_by_block(
     level: Level, lows: Floats, highs: Floats
 ) -> Iterator[tuple[tuple[slice, slice], Ints]]:
     shape = np.array(level.block[::-1])
@@ -120,10 +120,10 @@ def _overlaps(lows: Floats, highs: Floats, length: int, side: int) -> tuple[Ints
     spans = np.ceil(np.minimum(highs, length)) - np.floor(np.maximum(lows, 0))
     width = int(np.clip(spans.max(), 1, length))
     starts = np.clip(np.floor(lows), 0, length - width).astype(int)
-    return starts, _shares(lows - starts, highs - starts, width, side)
+    return starts, pixel_shares(lows - starts, highs - starts, width, side)
 
 
-def _shares(lows: Floats, highs: Floats, n_pixels: int, side: int) -> Floats:
+def pixel_shares(lows: Floats, highs: Floats, n_pixels: int, side: int) -> Floats:
     cell = ((highs - lows) / side)[:, None]
     edges = (lows[:, None] + cell * np.arange(side + 1)).astype(np.float32)
     covered = np.clip(edges[..., None] - np.arange(n_pixels, dtype=np.float32), 0, 1)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples
-from tissuedomains.readers.tables import as_numbers, find_column, numbers, read_table
+from tissuedomains.readers.numerals import as_numbers, numbers
+from tissuedomains.readers.tables import find_column, read_table
 
 # The spot's x and y, then the image's. The last set is Xenium Explorer's key points.
 FIDUCIAL_COLUMNS = (

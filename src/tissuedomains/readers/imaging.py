@@ -17,12 +17,10 @@ from tissuedomains.core.memory import BYTES_PER_STORED_VALUE, check_memory
 from tissuedomains.readers.barcodes import match_barcodes
 from tissuedomains.readers.bundled import XENIUM_PIXEL
 from tissuedomains.readers.controls import is_control
-from tissuedomains.readers.count_tables import numeric_matrix
+from tissuedomains.readers.numerals import as_numbers, numbers, numeric_matrix
 from tissuedomains.readers.tables import (
     TABLE_SUFFIXES,
-    as_numbers,
     find_column,
-    numbers,
     open_file,
     plain,
     read_table,

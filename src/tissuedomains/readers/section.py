@@ -10,9 +10,10 @@ from anndata import AnnData
 from tissuedomains.core import keys
 from tissuedomains.core.errors import InputError
 from tissuedomains.readers import imaging, segmented, spots
-from tissuedomains.readers.anndata_files import obs_columns, read_anndata
+from tissuedomains.readers.anndata_files import holds_samples, read_anndata
 from tissuedomains.readers.bins import SEGMENTED, bin_size_of, binned
-from tissuedomains.readers.count_tables import read_coordinates, read_count_table
+from tissuedomains.readers.coordinate_tables import add_coordinates
+from tissuedomains.readers.count_tables import read_count_table
 from tissuedomains.readers.samples import NO_COLUMN, copied, repeats_allowed, rows_by_sample
 from tissuedomains.readers.space_ranger import (
     MATRICES,
@@ -24,7 +25,7 @@ from tissuedomains.readers.space_ranger import (
 )
 from tissuedomains.readers.spatial_data import find_table, read_spatial_data
 from tissuedomains.readers.stereo_seq import find_stereo_seq, read_stereo_seq
-from tissuedomains.readers.tables import TABLE_SUFFIXES, plain, suffix
+from tissuedomains.readers.tables import TABLE_SUFFIXES, suffix
 from tissuedomains.readers.tenx import read_tenx
 
 ANNDATA_SUFFIXES = (".h5ad", ".zarr")
@@ -78,12 +79,7 @@ def read(
 
 def _in_tissue(adata: AnnData, path: Path, table: Path | None) -> AnnData:
     if table:
-        places = read_coordinates(table, adata.obs_names)
-        adata.obsm[keys.SPATIAL] = places[["x", "y"]].to_numpy()
-        if keys.IN_TISSUE in places:
-            adata.obs[keys.IN_TISSUE] = places[keys.IN_TISSUE].astype(int)
-        if "sample" in places:
-            adata.obs["sample"] = places["sample"].astype("category")
+        add_coordinates(adata, table)
     else:
         try:
             adata.obsm[keys.SPATIAL] = spots.coordinates(adata)
@@ -164,7 +160,7 @@ def may_hold_samples(path: Path, coordinates: Path | None, sample_key: str | Non
     if sample_key == NO_COLUMN:
         return False
     if (stored := _anndata_at(path)) and stored.is_file() and not (coordinates or sample_key):
-        return not set(map(plain, obs_columns(stored))).isdisjoint(map(plain, keys.SAMPLE_COLUMNS))
+        return holds_samples(stored)
     if coordinates or stored or find_table(path):
         return True
     if path.is_dir() or suffix(path) in TENX_SUFFIXES:

@@ -17,7 +17,8 @@ from tissuedomains.core.arrays import Bools, Ints
 from tissuedomains.core.errors import InputError, examples, reading
 from tissuedomains.images.plain import decode_picture
 from tissuedomains.readers.barcodes import match_barcodes, read_by_barcode
-from tissuedomains.readers.tables import find_column, numbers, open_file, read_table, suffix
+from tissuedomains.readers.numerals import numbers
+from tissuedomains.readers.tables import find_column, open_file, read_table, suffix
 from tissuedomains.readers.tenx import library_ids, read_tenx
 
 MATRICES = (
