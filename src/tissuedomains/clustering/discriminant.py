@@ -6,10 +6,14 @@ import numpy as np
 
 from tissuedomains.clustering.likeness import Likeness, Rows
 from tissuedomains.clustering.mixture import LOWEST_LOG_ODDS
-from tissuedomains.core.arrays import Floats, Ints
+from tissuedomains.core.arrays import Floats, Sparse
+from tissuedomains.spatial.smoothing import smooth
 
 # Added to the variance of each column, and more for a modality of little weight.
 LOCAL_RIDGE, WIDE_RIDGE = 0.002, 0.0035
+# At a large scale one spot's values say less about its domain.
+WEIGHT, WEIGHT_GROWTH = 0.9, 0.3
+SMOOTHING_STEPS, EVEN_SCALE, STEEPNESS = 8, 0.37, 5.0
 
 
 @dataclass(frozen=True)
@@ -26,8 +30,9 @@ class Discriminant:
 class Learner:
     """Fits discriminants to changing memberships of the same spots."""
 
-    def __init__(self, likeness: Likeness, rows: Rows | Ints, *, uses_local: bool = True) -> None:
+    def __init__(self, likeness: Likeness, rows: Rows, *, uses_local: bool = True) -> None:
         own, weights = likeness.evidence, likeness.column_weights.clip(1e-4)
+        self._weight = WEIGHT * WEIGHT_GROWTH**likeness.scale
         self._points = np.hstack([own.local[rows] * uses_local, own.wide[rows]])
         ridge = np.concatenate([LOCAL_RIDGE / weights, WIDE_RIDGE / weights])
         self._moment = self._points.T @ self._points / len(self._points) + np.diag(ridge)
@@ -38,7 +43,17 @@ class Learner:
         within = self._moment - means.T * sizes @ means / len(self._points)
         slopes = np.linalg.solve(within, means.T)
         offsets = -np.vecdot(slopes.T, means) / 2
-        return Discriminant(slopes.astype(np.float32), offsets.astype(np.float32))
+        slopes, offsets = ((self._weight * one).astype(np.float32) for one in (slopes, offsets))
+        return Discriminant(slopes, offsets)
+
+
+def smoothed(memberships: Floats, smoother: Sparse, scale: float) -> Floats:
+    """Mixed with those of the surroundings, which count for more at a larger scale."""
+    share = float(1 / (1 + np.exp(STEEPNESS * (EVEN_SCALE - scale))))
+    mixed = smooth(smoother, memberships, SMOOTHING_STEPS)
+    mixed *= share
+    mixed += (1 - share) * memberships
+    return mixed
 
 
 def softmax(odds: Floats) -> Floats:

@@ -1,70 +1,92 @@
 """Which unguided domains the marks leave standing."""
 
 import numpy as np
-from scipy import sparse
 
-from tissuedomains.clustering.likeness import Likeness
+from tissuedomains.clustering.evidence import Evidence
+from tissuedomains.clustering.kmeans import one_hot
 from tissuedomains.clustering.strokes import Strokes
 from tissuedomains.core.arrays import Bools, Floats, Ints
 from tissuedomains.spatial.sampling import even_rows
 
-PROBES, ANCHORS = 24, 6
-# A domain this like a stroke is taken for the same tissue. Less will do once every domain could
-# have a name of its own.
-ALIKE, ALIKE_WITH_ENOUGH_NAMES = 0.8, 0.45
+# A domain whose votes have this cosine with a name's is that tissue. Far less will do once there
+# are as many names as domains.
+ALIKE, ALIKE_WITH_ENOUGH_NAMES = 0.6, 0.12
+# A name also takes a domain that holds this share of its marks, if they are typical of it.
+FOOTHOLD, TYPICAL = 0.15, 0.8
 MOSTLY_MARKED = 0.5
 
 
-def typical_spots(members: Floats, labels: Ints, is_free: Bools, count: int) -> list[Ints]:
-    """For each domain, spots that are spread over its interior."""
-    depths, found = members[np.arange(len(labels)), labels], []
-    for code in range(members.shape[1]):
-        inside = np.flatnonzero((labels == code) & is_free)
-        if len(inside):
-            inside = inside[depths[inside] >= np.median(depths[inside]) - 1e-3]
-        found.append(inside[even_rows(len(inside), count)])
-    return found
-
-
-def resemblances(likeness: Likeness, marks: Strokes, probes: list[Ints]) -> Floats:
-    """For each domain, the cosine between its mean and that of the stroke most like it."""
-    strokes = np.unique(marks.strokes, return_inverse=True)[1]
-    means = sparse.csr_array((1 / np.bincount(strokes)[strokes], (strokes, np.r_[: len(strokes)])))
-    sizes = (means @ likeness(marks.rows, marks.rows) @ means.T).diagonal()
-    found = np.ones(len(probes))
-    for code, rows in enumerate(probes):
-        if len(rows):
-            shared = means @ likeness(rows, marks.rows).mean(axis=0)
-            found[code] = (shared / np.sqrt(sizes * likeness(rows, rows).mean())).max()
-    return found
-
-
-def standing_domains(
-    likeness: Likeness,
+def standing_classes(
+    evidence: Evidence,
     labels: Ints,
     marks: Ints,
     strokes: Strokes,
     homes: Ints,
-    wanted: int | None,
-) -> Bools:
-    """`homes` gives each name the domain that it stands for, or -1 if it is a new name.
+    n_domains: int | None,
+) -> Ints:
+    """Each unguided domain's class, or -1 if the names divide it among them.
 
-    `wanted` is how many others should stand, if the user has said.
+    `homes` gives each name the domain that it stands for, or -1. The names are the first classes.
     """
-    count, is_marked = likeness.members.shape[1], marks >= 0
-    is_home, new = np.isin(np.arange(count), homes), strokes.where(homes[strokes.names] < 0)
-    sizes = np.bincount(labels, minlength=count)
-    is_open = (sizes > 0) & ~is_home
-    is_open &= np.bincount(labels[is_marked], minlength=count) <= MOSTLY_MARKED * sizes
-    alike = np.zeros(count)
-    if len(new.rows):
-        alike = resemblances(
-            likeness, new, typical_spots(likeness.members, labels, ~is_marked, PROBES)
-        )
-        for name in np.unique(new.names):
-            alike[np.bincount(labels[new.rows[new.names == name]]).argmax()] += 1
-    if wanted is not None:
+    count, named = int(max(labels.max(), *homes, 0)) + 1, np.flatnonzero(homes >= 0)
+    classes, new = np.full(count, -1), np.append(homes < 0, False)
+    classes[homes[named]] = named
+    is_present = np.bincount(labels, minlength=count) > 0
+    is_open = is_present & (classes < 0) & ~_is_mostly_marked(evidence, labels, new[marks], count)
+    rows = evidence.sample(np.unique(labels, return_index=True)[1])
+    means = _direction(one_hot(labels[rows], count) @ evidence.votes[rows])
+    alike = _resemblance(evidence.votes, means, labels, strokes.where(new[strokes.names]))
+    has_enough = len(homes) >= is_present.sum()
+    stands = is_open & (alike < (ALIKE_WITH_ENOUGH_NAMES if has_enough else ALIKE))
+    if n_domains is not None:
+        wanted = n_domains - len(homes)
         ranks = np.argsort(np.argsort(np.where(is_open, alike, np.inf)))
-        return is_home | (is_open & (ranks < wanted))
-    limit = ALIKE_WITH_ENOUGH_NAMES if len(homes) >= (sizes > 0).sum() else ALIKE
-    return is_home | (is_open & (alike < limit))
+        stands = is_open & (stands | (ranks < wanted)) & (wanted > 0)
+    groups = _merged(means[stands], count if n_domains is None else wanted)
+    classes[stands] = len(homes) + groups
+    return classes
+
+
+def _is_mostly_marked(evidence: Evidence, labels: Ints, is_marked: Bools, count: int) -> Bools:
+    """In a section that has a fair part of the domain, as an annotated one has."""
+    cells, size = evidence.sections * count + labels, (evidence.sections[-1] + 1) * count
+    sizes = np.bincount(cells, minlength=size).reshape(-1, count)
+    marked = np.bincount(cells[is_marked], minlength=size).reshape(-1, count)
+    return (marked > MOSTLY_MARKED * np.maximum(sizes, sizes.mean(axis=0) / 5)).any(axis=0)
+
+
+def _resemblance(votes: Floats, means: Floats, labels: Ints, marks: Strokes) -> Floats:
+    """How like each domain the likest name is. A name's main domain gets more than 1."""
+    alike = np.zeros(len(means))
+    for name in np.unique(marks.names):
+        rows = marks.rows[marks.names == name]
+        inside = one_hot(labels[rows], len(means))
+        sums, shares = inside @ votes[rows], inside.mean(axis=1)
+        own = means @ _direction(sums.sum(axis=0))
+        own[(shares >= FOOTHOLD) & (np.vecdot(_direction(sums), means) >= TYPICAL)] = 1
+        own[(shares + 1e-3 * own).argmax()] += 1
+        alike = np.maximum(alike, own)
+    return alike
+
+
+def _merged(means: Floats, count: int) -> Ints:
+    """Join the likest domains until at most `count` groups are left."""
+    groups = np.arange(len(means))
+    for left in range(len(means), max(count, 1), -1):
+        centres = _direction(one_hot(groups, left) @ means)
+        ties = np.where(np.tri(left, dtype=bool), -np.inf, centres @ centres.T)
+        first, second = np.unravel_index(ties.argmax(), ties.shape)
+        groups = np.unique(np.where(groups == second, first, groups), return_inverse=True)[1]
+    return groups
+
+
+def _direction(vectors: Floats) -> Floats:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-12)
+
+
+def typical_spots(members: Floats, labels: Ints, is_free: Bools, code: int, count: int) -> Ints:
+    """Spots that are spread over a domain's interior."""
+    inside = np.flatnonzero((labels == code) & is_free)
+    if len(inside):
+        inside = inside[members[inside, code] >= np.median(members[inside, code]) - 1e-3]
+    return inside[even_rows(len(inside), 2 * count + 1)[1::2]]

@@ -5,22 +5,20 @@ from functools import cached_property
 
 import numpy as np
 
-from tissuedomains.clustering.discriminant import Learner, softmax
+from tissuedomains.clustering.discriminant import Learner, smoothed, softmax
 from tissuedomains.clustering.evidence import Evidence
 from tissuedomains.clustering.likeness import Likeness, kernel_ridge
-from tissuedomains.clustering.standing import ANCHORS, standing_domains, typical_spots
+from tissuedomains.clustering.standing import standing_classes, typical_spots
 from tissuedomains.clustering.strokes import Strokes, find_strokes
 from tissuedomains.clustering.tuning import tuned
 from tissuedomains.core.arrays import Bools, Floats, Ints
-from tissuedomains.spatial.smoothing import smooth
 
 SPREAD_PENALTY, CORRECTION_PENALTY = 4.0, 0.45
 ROUNDS = 3
 # The weights of three log-odds: the spread marks, the unguided domain, and the spot's values.
-BY_MARKS, BY_DOMAIN, BY_VALUES = 7.0, 0.7, 0.9
-SPREAD_SHARE, SMOOTHING_STEPS = 0.17, 8
-# What a spot of a standing domain gains for staying in it.
-INERTIA = 0.3
+BY_MARKS, BY_DOMAIN = 7.0, 0.7
+SPREAD_SHARE = 0.17
+ANCHORS = 6
 FOLDS, LEFT_OUT_SPOTS = 5, 4000
 
 
@@ -42,11 +40,10 @@ class Steering:
     def examples(self) -> tuple[Ints, Floats]:
         """The rows and one-hot classes of the marks, and of typical spots of standing domains."""
         rows, classes = [self.strokes.rows], [self.strokes.names]
-        if (self.classes >= 0).any():
-            typical = typical_spots(self.likeness.members, self.unguided, self.marks < 0, ANCHORS)
-            for code in np.flatnonzero(self.classes >= 0):
-                rows.append(typical[code])
-                classes.append(np.full(len(typical[code]), self.classes[code]))
+        for code in np.flatnonzero(self.classes >= 0):
+            members, is_free = self.likeness.members, self.marks < 0
+            rows.append(typical_spots(members, self.unguided, is_free, code, ANCHORS))
+            classes.append(np.full(len(rows[-1]), self.classes[code]))
         return np.concatenate(rows), np.eye(self.count, dtype=np.float32)[np.concatenate(classes)]
 
 
@@ -57,12 +54,8 @@ def steer(
     strokes = find_strokes(marks, evidence.smoother).thinned()
     members = np.eye(max(unguided.max(), *homes, 0) + 1, dtype=np.float32)[unguided]
     likeness = tuned(evidence, evidence.smoother @ members, strokes)
-    wanted = None if n_domains is None else n_domains - len(homes)
-    classes = np.full(members.shape[1], -1)
-    classes[homes[homes >= 0]] = np.flatnonzero(homes >= 0)
-    stands = standing_domains(likeness, unguided, marks, strokes, homes, wanted) & (classes < 0)
-    classes[stands] = len(homes) + np.arange(stands.sum())
-    return Steering(likeness, unguided, marks, strokes, classes, len(homes) + stands.sum())
+    classes = standing_classes(evidence, unguided, marks, strokes, homes, n_domains)
+    return Steering(likeness, unguided, marks, strokes, classes, max(len(homes), classes.max() + 1))
 
 
 def scores(steering: Steering) -> Floats:
@@ -70,10 +63,8 @@ def scores(steering: Steering) -> Floats:
     likeness, (rows, targets) = steering.likeness, steering.examples
     size, even = likeness.evidence.size, 1 / steering.count
     spread = kernel_ridge(likeness, rows, targets - even, SPREAD_PENALTY, size)
-    memberships = _learn(steering, spread)
-    share = float(1 / (1 + np.exp(-5 * (likeness.scale - 0.37))))
-    found = smooth(likeness.evidence.smoother, memberships, SMOOTHING_STEPS)
-    found = (1 - SPREAD_SHARE) * (share * found + (1 - share) * memberships)
+    found = smoothed(_learn(steering, spread), likeness.evidence.smoother, likeness.scale)
+    found *= 1 - SPREAD_SHARE
     found += SPREAD_SHARE * (spread + even)
     kernel = likeness.nearby(found)
     found = _with_standing_domains(found, steering)
@@ -95,22 +86,22 @@ def _learn(steering: Steering, spread: Floats) -> Floats:
         overlaps = domains.T @ memberships
         overlaps /= overlaps.sum(axis=1, keepdims=True).clip(1e-3)
         odds = learner.fit(memberships)(evidence.local[rows], evidence.wide[rows])
-        odds *= BY_VALUES * 0.3**likeness.scale
         odds += likeness.members[rows] @ (BY_DOMAIN * likeness.trust * np.log(overlaps + 0.005))
         memberships = softmax(odds + BY_MARKS * spread[rows])
     return memberships
 
 
 def _with_standing_domains(found: Floats, steering: Steering) -> Floats:
-    """Borders between standing domains stay where the unguided fit put them."""
+    """A standing domain yields to another only if a mark in it says so."""
     if not (steering.classes >= 0).any():
         return found
-    own, standing = steering.classes[steering.unguided], steering.classes[steering.classes >= 0]
-    rows, found = np.flatnonzero(own >= 0), found.copy()
-    total = found[:, standing].sum(axis=1)[rows]
-    found[np.ix_(rows, standing)] = 0
-    found[rows, own[rows]] = total + INERTIA
-    found[rows] /= 1 + INERTIA
+    found, marks = found.copy(), steering.strokes
+    for code in np.flatnonzero(steering.classes >= 0):
+        rivals = marks.names[steering.unguided[marks.rows] == code]
+        barred = np.setdiff1d(steering.classes, [-1, steering.classes[code], *rivals])
+        rows = np.flatnonzero(steering.unguided == code)
+        found[rows, steering.classes[code]] += found[np.ix_(rows, barred)].sum(axis=1)
+        found[np.ix_(rows, barred)] = 0
     return found
 
 
