@@ -25,10 +25,11 @@ demo: .venv/installed
 test: .venv-test/installed
 test-newest: .venv-newest/installed
 test-newest: TOOLS = .venv-newest/bin
-test test-newest:
+test test-newest: node_modules/installed
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
 	$(TOOLS)/mypy
+	npm run --silent lint
 	$(TOOLS)/mkdocs build --strict --quiet
 	$(TOOLS)/pytest -q --numprocesses 2 --dist loadfile
 
@@ -59,6 +60,10 @@ lock: .venv-uv/installed
 .venv-newest/installed:
 	$(NEW_VENV)
 	$(PIP) --editable '.[test]'
+
+node_modules/installed: package-lock.json
+	npm ci --no-audit --no-fund
+	touch $@
 
 .venv-peers/installed: benchmarks/peer-requirements.txt
 	$(NEW_VENV)

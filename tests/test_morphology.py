@@ -19,8 +19,6 @@ from tissuedomains.core import cache
 from tissuedomains.embedding.network import Network
 from tissuedomains.embedding.registry import locate_model
 
-# Some dependencies of timm and transformers warn of their own deprecations.
-pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 TEXTURES = (0.6, 1.5, 4.0)
 
 

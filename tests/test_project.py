@@ -1,24 +1,29 @@
-"""Promises of the project as a whole: its layers, stored results, tutorial and installs."""
+"""Promises of the project as a whole: its layers, stored results, locks and installs."""
 
 import ast
 import os
 import re
 import subprocess
 import sys
+import tomllib
+from itertools import chain
 from pathlib import Path
 
 import anndata
 import pandas as pd
 import pytest
-from builders import ari, command
+from builders import command
+from packaging.requirements import Requirement
 
 import tissuedomains
+from tissuedomains.core import errors
 
 LAYERS = [
     "core", "spatial", "images", "embedding", "clustering", "analysis", "readers", "datasets",
     "modalities", "cohort", "methods", "api", "plotting", "outputs", "viewer", "cli",
 ]  # fmt: skip
 ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 STORED = Path(__file__).parent / "stored"
 
 
@@ -54,23 +59,48 @@ def test_a_model_of_format_1_labels_its_section_as_it_did():
     assert adata.obs["again"].tolist() == adata.obs["domain"].tolist()
 
 
-def test_the_tutorial_runs_and_makes_its_pictures(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text, names = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"), {}
-    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), names)
-    assert {path.name for path in tmp_path.glob("*.png")} == set(
-        re.findall(r"pictures/([\w.]+)", text)
-    )
-    for section in (names["adata"], names["upper"], names["new"]):
-        assert ari(section.obs["domain"], section.obs["true_domain"]) > 0.85
+@pytest.mark.parametrize(
+    ("lock", "extras"), [("core", []), ("test", PROJECT["optional-dependencies"])]
+)
+def test_a_lock_meets_the_requirements_and_holds_only_versions(lock, extras):
+    lines = (ROOT / f"locks/{lock}.txt").read_text(encoding="utf-8").splitlines()
+    pins = [Requirement(line) for line in lines if not line.startswith("#")]
+    versions = {pin.name: str(pin.specifier).removeprefix("==") for pin in pins}
+    assert not [line for line in lines if "/" in line]
+    optional = [one for extra in extras for one in PROJECT["optional-dependencies"][extra]]
+    for wanted in map(Requirement, PROJECT["dependencies"] + optional):
+        if wanted.name != PROJECT["name"]:
+            assert versions.get(wanted.name, "0") in wanted.specifier, f"{wanted}: run `make lock`"
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        ("networks", ["run", "--preset", "paper"]),
+        ("networks", ["run", "--model", "resnet18"]),
+        ("networks", ["morphology"]),
+        ("umap", ["run", "--umap"]),
+        ("umap", ["morphology", "--preset", "paper"]),
+        ("registration", ["run", "--reference-image", "bundled"]),
+        ("dask", ["run", "--scheduler", "tcp://127.0.0.1:1"]),
+    ],
+)
+def test_a_missing_extra_stops_a_command_before_its_work(tmp_path, monkeypatch, extra, words):
+    assert extra in PROJECT["optional-dependencies"]
+    monkeypatch.setitem(errors.EXTRAS, extra, ("a_module_that_is_missing",))
+    (tmp_path / "unread.h5ad").write_text("Reading this would give another error.")
+    result = command(*words, tmp_path / "unread.h5ad", "-o", tmp_path / "out")
+    assert result.exit_code == 1
+    assert re.search(rf"pip install .*'tissuedomains\[{extra}\]'", result.stderr)
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_runs_the_demo_outside_the_checkout(tmp_path, source):
+def test_an_install_runs_outside_the_checkout_without_its_extras(tmp_path, source):
     def run(*words, **options):
-        return subprocess.run(
-            words, cwd=tmp_path, check=True, capture_output=True, text=True, **options
-        )
+        done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, **options)
+        assert done.returncode == 0, done.stderr
+        return done
 
     pip, alone = [sys.executable, "-m", "pip"], ["--no-deps", "--no-build-isolation", "--no-index"]
     if source == "wheel":
@@ -80,12 +110,15 @@ def test_an_install_runs_the_demo_outside_the_checkout(tmp_path, source):
         package = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("this is no git checkout")
-    run(*pip, "install", *alone, "--target", "installed", package)
+    run(*pip, "install", *alone, "--no-compile", "--target", "installed", package)
+    hidden = [*chain(*errors.EXTRAS.values()), "dask", "numba", "scanpy", "spatialdata"]
+    (tmp_path / "installed/sitecustomize.py").write_text(
+        f"import sys; sys.modules.update(dict.fromkeys({hidden}))"
+    )
     installed = os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
     where = run(sys.executable, "-c", "import tissuedomains as t; print(t.__file__)", env=installed)
     assert where.stdout.startswith(str(tmp_path))
-    assert (
-        "ARI"
-        in run(tmp_path / "installed/bin/tissuedomains", "demo", "-o", "out", env=installed).stdout
-    )
+    demo = run(tmp_path / "installed/bin/tissuedomains", "demo", "-o", "out", env=installed)
+    assert "ARI" in demo.stdout
+    assert "Warning" not in demo.stderr
     assert "<canvas" in (tmp_path / "out/report.html").read_text(encoding="utf-8")

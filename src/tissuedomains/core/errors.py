@@ -54,15 +54,3 @@ def require_extra(extra: str, purpose: str) -> None:
             f"{purpose} needs the extra {extra!r}, but {missing[0]} is not installed. "
             f"Install it with: {pip} 'tissuedomains[{extra}]'"
         )
-
-
-@contextmanager
-def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Report a failed import as an optional extra that is not installed."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"{purpose} needs {error.name}. In a clone of tissuedomains, install it with: "
-            f"pip install '.[{extra}]'"
-        ) from error

@@ -6,18 +6,27 @@ from collections.abc import Sequence
 import numpy as np
 
 from tissuedomains.core.arrays import Floats
+from tissuedomains.core.errors import require_extra
 
 DIMENSIONS = 10
 
 
 def umap(points: Floats, n_dimensions: int, seed: int) -> Floats:
-    with warnings.catch_warnings():
-        # It warns of optional parts that are missing, and that a seed makes it serial.
-        warnings.simplefilter("ignore")
-        from umap import UMAP
+    require_extra("umap", "UMAP")
+    from umap import UMAP
 
-        n_dimensions = min(n_dimensions, len(points) - 2)
-        return UMAP(n_components=n_dimensions, random_state=seed).fit_transform(points)
+    n_dimensions, n_neighbours = min(n_dimensions, len(points) - 2), min(15, len(points) - 1)
+    reducer = UMAP(
+        n_neighbors=n_neighbours,
+        n_components=n_dimensions,
+        random_state=seed,
+        n_jobs=1,
+        compatibility_layout=True,  # The original algorithm, which the paper used.
+    )
+    with warnings.catch_warnings():
+        # When its spectral start fails, it says so and takes a random one.
+        warnings.filterwarnings("ignore", category=UserWarning, module="umap.spectral")
+        return reducer.fit_transform(points)
 
 
 def two_stage_umap(networks: Sequence[Floats], seed: int) -> tuple[Floats, Floats]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.cache import Cache, digest
-from tissuedomains.core.errors import InputError
+from tissuedomains.core.errors import InputError, require_extra
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.registry import COLOUR, ModelFiles, locate_model
@@ -41,6 +41,8 @@ def as_scan(found: Sighting) -> Scan:
 
 def pretrained_features(found: Sighting, settings: Settings, progress: Progress) -> list[Floats]:
     """Seen spots × features, for each network in the settings."""
+    if any(request.lower() != COLOUR for request in settings.model):
+        require_extra("networks", "A pretrained network")
     scan = as_scan(found)
     if scan.microns_per_pixel > COARSEST_USEFUL:
         progress.note(
@@ -63,7 +65,8 @@ def _cached(
         image = (scan.slide.content, found.patches, scan.slide.channels, scan.white)
         spots = (scan.centres, scan.microns_per_pixel)
         method = (settings.extraction, settings.window, settings.network_scale, settings.device)
-        return digest(*image, *spots, files.weights, files.card, files.config, method)
+        network = (files.weights, files.card, files.config, files.preprocessor)
+        return digest(*image, *spots, *network, method)
 
     def compute() -> dict[str, Floats]:
         from tissuedomains.embedding.network import Network
