@@ -16,6 +16,7 @@ from .api.gradients import find_gradients as find_gradients
 from .api.label_files import compare_labels as compare_labels
 from .api.naming import rename as rename
 from .api.recut import recut as recut
+from .api.refine import refine as refine
 from .api.regions import compare_regions as compare_regions
 from .api.regions import find_regions as find_regions
 from .api.signatures import propose_names as propose_names
@@ -28,6 +29,7 @@ from .core.errors import InputError as InputError
 from .core.progress import Note as Note
 from .core.progress import Progress as Progress
 from .core.version import __version__ as __version__
+from .datasets.pancreas import write_example as write_example
 from .datasets.simulation import simulate as simulate
 from .outputs.cortex import benchmark_cortex as benchmark_cortex
 from .outputs.results import ResultsFolder as ResultsFolder
@@ -37,3 +39,4 @@ from .outputs.results import write_results as write_results
 from .readers.pictures import keep_picture as keep_picture
 from .readers.section import read as read
 from .readers.slide_grid import tile_slide as tile_slide
+from .viewer.serving import view as view

@@ -27,6 +27,7 @@ from tissuedomains.cli.arguments import (
 from tissuedomains.cli.display import ShownProgress, summary
 from tissuedomains.cli.options import (
     Grouped,
+    Guidance,
     Molecules,
     Reading,
     Writing,
@@ -34,7 +35,7 @@ from tissuedomains.cli.options import (
     named_lists,
     named_values,
 )
-from tissuedomains.core.settings import OPTIONS, check_extras, resolve, shared
+from tissuedomains.core.settings import OPTIONS, check_extras, domain_count, resolve, shared
 
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
@@ -72,6 +73,7 @@ def run(
     domains: Annotated[str, value("N|auto", "Number of domains.")] = "auto",
     writing: Writing,
     reading: Reading,
+    guidance: Guidance,
     preset: Preset = "default",
     molecules: Molecules,
     settings: dict[str, Any],
@@ -80,9 +82,13 @@ def run(
     """Find the domains of a section or a cohort."""
     check_extras("run", resolve("run", preset, domains, shared(settings)))
     sections = _open(inputs, reading, writing, settings, progress, modalities=molecules.modality)
-    with _folder(writing, [*inputs, *sections]) as folder:
+    with _folder(writing, [*inputs, *sections, *guidance.files]) as folder:
         model = td.Domains(domains, preset=preset, **shared(settings))
         model.fit(sections, scheduler=reading.scheduler, progress=progress)
+        if guidance.files:
+            td.refine(
+                sections, **vars(guidance), n_domains=domain_count(domains), progress=progress
+            )
         record = folder.write(sections, progress=progress)
     summary(record, writing.output, progress)
 
@@ -147,6 +153,37 @@ def morphology(
         comparisons = [td.compare_regions(one, regions, **keywords) for one in compared]
         record = folder.write(sections, comparisons=comparisons, progress=progress)
     summary(record, writing.output, progress)
+
+
+@command
+def refine(
+    results: Results,
+    *,
+    guidance: Guidance,
+    writing: Writing,
+    annotation: Annotation = None,
+    progress: ShownProgress,
+) -> None:
+    """Steer a result's domains with marks or marker genes, without fitting again."""
+    key = td.result_key(sections := td.read_results(results))
+    with _folder(writing, [*sections, *guidance.files, annotation], key) as folder:
+        td.refine(sections, **vars(guidance), key=key, progress=progress)
+        record = folder.write(sections, annotation=annotation, progress=progress)
+    summary(record, writing.output, progress)
+
+
+@command
+def view(
+    results: Results,
+    *,
+    port: Annotated[
+        int, Option(metavar="N", min=0, max=65535, help="Port on this machine; 0 takes a free one.")
+    ] = 0,
+    no_browser: Annotated[bool, flag("--no-browser", "Only print the address.")] = False,
+    progress: ShownProgress,
+) -> None:
+    """Explore, correct and name a result's domains in the browser."""
+    td.view(results, port=port, open_browser=not no_browser)
 
 
 @command

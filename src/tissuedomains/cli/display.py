@@ -79,10 +79,19 @@ def summary(record: Mapping[str, Any], folder: Path, progress: ShownProgress) ->
             f"{'simulated ' * record['simulated']}spots, from {source}."
         )
         is_last = sample is samples[-1] or record["settings"].get("pooling") == "separate"
-        if (scores := sample.get("count_scores")) and is_last and "recut_from" not in record:
+        if (
+            (scores := sample.get("count_scores"))
+            and is_last
+            and not {"recut_from", "guided"} & {*record}
+        ):
             lines.append(_runners_up(scores, str(sample["n_domains"])))
         if sample["scores"]:
             lines.append(_agreement(sample["scores"]))
+    if size := record.get("domain_size"):
+        chosen = " (chosen from the data; --domain-size changes it)" * size["chosen"]
+        lines.append(f"Domain size: {float(f'{size["size"]:.3g}'):,g} {size['unit']}{chosen}.")
+    if guided := record.get("guided"):
+        lines.append(_guidance(guided))
     if len(samples) > 1 and record["scores"]:
         lines.append("Together: " + _agreement(record["scores"]))
     if prediction := record.get("gene_prediction"):
@@ -98,6 +107,15 @@ def _runners_up(scores: Mapping[str, float], chosen: str) -> str:
     listed = ", ".join(f"{count} ({scores[count]:.2f})" for count in others) or "none"
     own = f" (score {scores[chosen]:.2f})" if chosen in scores else ""
     return f"The data chose {chosen}{own}. Runners-up: {listed}."
+
+
+def _guidance(guided: Mapping[str, Any]) -> str:
+    by = [f"{guided['n_marks']:,} marked spots"] * bool(guided.get("n_marks"))
+    by += ["marker genes"] * bool(guided.get("markers"))
+    line = f"Guided by {' and '.join(by)}."
+    if (accuracy := guided.get("accuracy")) is not None:
+        line += f" Strokes left out in turn were {accuracy:.0%} right."
+    return line
 
 
 def _agreement(scores: Mapping[str, float]) -> str:

@@ -84,6 +84,25 @@ class Molecules:
 
 
 @dataclass(frozen=True)
+class Guidance:
+    marks: Annotated[
+        list[Path] | None,
+        value("FILE", "Named spots that steer the domains: a table, or QuPath's outlines."),
+    ] = None
+    markers: Annotated[Path | None, value("FILE", "Genes that mark each name: a table or GMT.")] = (
+        None
+    )
+
+    def __post_init__(self) -> None:
+        for path in (path for path in self.files if not path.expanduser().exists()):
+            raise InputError(f"{path} does not exist. Check the path.")
+
+    @property
+    def files(self) -> list[Path]:
+        return [*(self.marks or ()), *filter(None, [self.markers])]
+
+
+@dataclass(frozen=True)
 class Writing:
     """What it says about the results folder."""
 

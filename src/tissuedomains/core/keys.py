@@ -28,18 +28,6 @@ SPOT_DIAMETER = "spot_diameter_fullres"
 MICRONS_PER_PIXEL = "microns_per_pixel"
 BUNDLED_IMAGES = ("hires", "lowres")
 
-COUNT_LAYERS = ("counts", "count", "raw_counts", "raw", "umi")
-SAMPLE_COLUMNS = ("library_id", "sample", "sample_id", "section", "slice", "slice_id", "orig.ident")
-COORDINATE_MATRICES = (SPATIAL, "x_spatial", "spatial_coords")
-COORDINATE_COLUMNS = (
-    ("pxl_col_in_fullres", "pxl_row_in_fullres"),
-    ("x_centroid", "y_centroid"),
-    ("center_x", "center_y"),
-    ("imagecol", "imagerow"),
-    ("x", "y"),
-)
-
-
 LABELS = {"run": "domain", "morphology": "region"}
 """The label under which each command stores its result."""
 RESULT_FILE = "result.h5ad"
