@@ -93,7 +93,7 @@ def test_real_cortex_markers(data):
     assert "PCP4" in top["L5"]
 
 
-def test_areas_borders_distances_and_a_hole_on_known_shapes():
+def test_areas_borders_and_distances_on_known_shapes():
     places = np.mgrid[:41, :41].reshape(2, -1).T * 10.0
     radii = np.hypot(*(places - 200).T)
     adata = anndata.AnnData(obsm={"spatial": places}, shape=(len(places), 0))
@@ -103,10 +103,6 @@ def test_areas_borders_distances_and_a_hole_on_known_shapes():
     assert shapes.borders[["first", "second"]].to_numpy().tolist() == [["0", "1"], ["1", "2"]]
     np.testing.assert_allclose(shapes.borders["length"], 2 * np.pi * np.array([80, 150]), rtol=0.07)
     np.testing.assert_allclose(shapes.border_distance[radii < 80], 80 - radii[radii < 80], atol=9)
-    ring = shapes.territory.outline(1)
-    assert ring.is_valid
-    assert len(ring.interiors) == 1
-    assert (shapely.contains_xy(ring, *places.T) == (adata.obs["domain"] == "1")).all()
 
 
 def test_spots_are_left_out_with_their_reasons(section, tmp_path):

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import ndimage
@@ -80,18 +79,6 @@ class Territory:
         offsets = nearest[::-1].T * self.pixel + self.origin - coordinates
         distances = np.hypot(*offsets.T) + self.pixel / 2
         return distances, nearest[0] * self.codes.shape[1] + nearest[1]
-
-    def outline(self, code: int) -> Any:
-        """A Shapely polygon or multipolygon, with holes."""
-        import shapely
-        from contourpy import contour_generator
-
-        tracer = contour_generator(z=(self.codes == code).astype(float), fill_type="OuterOffset")
-        polygons = []
-        for points, offsets in zip(*tracer.filled(0.5, 2), strict=True):
-            shell, *holes = np.split(points * self.pixel + self.origin, offsets[1:-1])
-            polygons.append(shapely.Polygon(shell, holes))
-        return shapely.MultiPolygon(polygons).simplify(self.pixel / 100)
 
 
 def territory(coordinates: Floats, labels: Ints, parts: Ints | None = None) -> Territory:

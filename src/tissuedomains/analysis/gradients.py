@@ -65,7 +65,7 @@ def usual_range(distances: Floats) -> tuple[float, float]:
 
 def round_step(span: float, spacing: float) -> float:
     """A bin's width: a round number, and hardly less than the spots' spacing."""
-    wanted = max(span / N_BINS, spacing)
+    wanted: float = max(span / N_BINS, spacing)
     steps = 10 ** np.floor(np.log10(wanted)) * np.array(STEPS)
     return float(steps[np.abs(np.log(steps / wanted)).argmin()])
 

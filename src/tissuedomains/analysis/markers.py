@@ -134,7 +134,7 @@ def marker_statistics(sections: Iterable[RankSums]) -> dict[str, Floats]:
 
 def best_markers(sums: RankSums, count: int) -> tuple[list[Ints], dict[str, Floats]]:
     """Each group's leading features that are raised in it, and the `marker_statistics`."""
-    statistics, best = marker_statistics([sums]), []
+    statistics, best = marker_statistics([sums]), list[Ints]()
     for scores in statistics["score"]:
         raised = np.flatnonzero(scores > 0)
         if len(raised) > count:

@@ -1,12 +1,13 @@
 """Which cell types each domain is made of."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from tissuedomains.analysis.totals import group_sums, shares_and_enrichment
-from tissuedomains.api.labelled import by_sample, labelled_parts, labels_of
+from tissuedomains.api.labelled import all_parts, by_sample, labels_of, unloaded
 from tissuedomains.cohort.sections import Sections, as_list
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.readers.cell_types import CellTypes, Source, read_cell_types
@@ -48,30 +49,32 @@ def composition(adata: Sections, cell_types: Sources, key: str = "domain") -> pd
 def cell_types_of(adata: Sections, sources: Sources, key: str) -> dict[str, CellTypes]:
     """By sample. Each has a column for every sample's types."""
     sections, owners = by_sample(adata, key), as_list(adata)
-    is_ambiguous = False
+    parts, lazy, is_ambiguous = all_parts(adata, key), unloaded(adata), False
     if isinstance(sources, Mapping):
         each = {str(name): source for name, source in sources.items()}
     elif isinstance(sources, list | tuple):
-        each = dict(zip(sections, sources, strict=False)) if len(sources) == len(sections) else {}
+        pairs = zip(parts, sources, strict=False)
+        each = {one.name: source for one, source in pairs if len(sources) == len(parts)}
     elif (
         isinstance(sources, pd.Series | pd.DataFrame)
         and len(owners) == 1
         and sources.index.equals(owners[0].obs_names)
     ):
-        parts = labelled_parts(adata, key)
         each = {one.name: sources if one.rows is None else sources.iloc[one.rows] for one in parts}
     else:
         first, *others = (one.obs_names for one in sections.values())
         is_ambiguous = bool(others) and not first.append(others).is_unique
         each = dict.fromkeys(sections, sources)
-    if each.keys() != sections.keys():
+    if sections.keys() - each.keys():
         raise InputError(
             f"Give cell types once, or for each of the samples {examples(sections, 12)}."
         )
-    found = {
-        name: read_cell_types(each[name], section, name, is_ambiguous=is_ambiguous)
-        for name, section in sections.items()
-    }
+    found = {}
+    for name, section in sections.items():
+        source = each[name]
+        needs_obs = name in lazy and isinstance(source, str) and not Path(source).is_file()
+        holder = lazy[name].load() if needs_obs else section
+        found[name] = read_cell_types(source, holder, name, is_ambiguous=is_ambiguous)
     names = pd.Index(np.concatenate([one.names for one in found.values()]), dtype="str")
     names = names[~names.str.casefold().duplicated()]
     return {sample: one.among(names) for sample, one in found.items()}

@@ -15,7 +15,7 @@ from tissuedomains.analysis.conditions import (
     shares_of,
 )
 from tissuedomains.api.explain import MIXED_UNITS, ground_of, pseudobulk
-from tissuedomains.api.labelled import by_sample
+from tissuedomains.api.labelled import by_sample, unloaded
 from tissuedomains.api.structures import measured
 from tissuedomains.cohort.design import (
     USUAL_CONDITION,
@@ -124,7 +124,13 @@ def _design(adata: Sections, key: str, roles: dict[str, Any]) -> tuple[pd.DataFr
     sections, stored = by_sample(adata, key), as_list(adata)[0].uns.get(key, {}).get("settings", {})
     given = {name: value for name, value in roles.items() if value}
     settings = design_settings({"condition": USUAL_CONDITION, **stored, **given})
-    facts = [samples.facts(one.obs, design_columns(settings)) for one in sections.values()]
+    columns, lazy, facts = design_columns(settings), unloaded(adata), []
+    named = {settings.condition, settings.donor or settings.condition, *settings.covariates}
+    for name, one in sections.items():
+        if name in lazy and named <= lazy[name].facts.keys():
+            facts.append(lazy[name].facts)
+        else:
+            facts.append(samples.facts((lazy[name].load() if name in lazy else one).obs, columns))
     return design_table(list(sections), facts, settings), settings
 
 

@@ -13,11 +13,12 @@ from tissuedomains.analysis.totals import group_sums
 from tissuedomains.api.labelled import labels_of, with_counts
 from tissuedomains.api.pooling import NO_COUNTS, Pool, pools, shared_assays
 from tissuedomains.api.results import stored_samples
-from tissuedomains.cohort.sections import Sections
+from tissuedomains.cohort.sections import Sections, as_list
 from tissuedomains.core.arrays import Bools, Floats, Ints
 from tissuedomains.core.errors import InputError
+from tissuedomains.core.settings import Settings
 from tissuedomains.readers import spots
-from tissuedomains.readers.bundled import microns_per_unit
+from tissuedomains.readers.bundled import unit_in_microns
 
 MIXED_UNITS = "Only some sections have a known scale. Give the others --coordinate-unit or --pitch."
 
@@ -172,9 +173,12 @@ class Shapes:
         return self.ground.territory
 
 
-def measure_domains(adata: AnnData, key: str = "domain") -> Shapes:
+def measure_domains(adata: Sections, key: str = "domain") -> Shapes:
     """Areas, shared borders and each spot's distance to its border, in the plane of x and y."""
-    ground, labels = ground_of(adata, key), adata.obs[key].astype("category")
+    section, *others = as_list(adata)
+    if others:
+        raise InputError("These are several sections. Measure one at a time.")
+    ground, labels = ground_of(section, key), section.obs[key].astype("category")
     names, raster, scale = labels.cat.categories, ground.territory, ground.scale
     sizes = {"spots": labels.value_counts(sort=False), "area": raster.areas(len(names)) * scale**2}
     lengths = np.triu(raster.borders(len(names))) * scale
@@ -185,7 +189,7 @@ def measure_domains(adata: AnnData, key: str = "domain") -> Shapes:
         ground.unit,
         pd.DataFrame(sizes).rename_axis(key),
         pd.DataFrame(borders),
-        pd.Series(distances, adata.obs_names).where(labels.notna().to_numpy()),
+        pd.Series(distances, section.obs_names).where(labels.notna().to_numpy()),
         ground,
     )
 
@@ -197,4 +201,9 @@ def known_scale(adata: AnnData, key: str) -> float | None:
         return None
     if isinstance(record, dict) and "microns_per_unit" in record:
         return float(record["microns_per_unit"])
-    return microns_per_unit(adata, places[np.isfinite(places).all(axis=1)])
+    # The record of an AnnData with several sections has no scale, but has what the user stated.
+    stated = record.get("settings", {}) if isinstance(record, dict) else {}
+    settings = Settings(
+        **{name: stated[name] for name in ("coordinate_unit", "pitch") if name in stated}
+    )
+    return unit_in_microns(adata, places[np.isfinite(places).all(axis=1)], settings)

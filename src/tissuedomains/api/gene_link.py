@@ -14,7 +14,7 @@ from tissuedomains.core import keys
 from tissuedomains.core.arrays import Bools, Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.parallel import own_threads, stream
-from tissuedomains.core.progress import Progress
+from tissuedomains.core.progress import Progress, WarningProgress
 from tissuedomains.embedding.components import principal_components
 from tissuedomains.embedding.scaling import column_moments
 from tissuedomains.readers import spots
@@ -54,7 +54,7 @@ def link_genes(
     """
     pooled, progress, names = (
         pooled_counts(adata, key),
-        progress or Progress(),
+        progress or WarningProgress(),
         keys.ResultKeys(key),
     )
     if n_factors < 1:

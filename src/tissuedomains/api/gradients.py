@@ -22,6 +22,7 @@ from tissuedomains.api.pooling import (
 from tissuedomains.cohort.sections import Sections
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.errors import InputError, examples
+from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.progress import Progress, WarningProgress
 from tissuedomains.embedding.scaling import scale_rows
 from tissuedomains.readers.cell_types import CellTypes
@@ -91,7 +92,7 @@ def find_gradients(
     ]
     found = axis.gradients(totals, [genes] if isinstance(genes, str) else genes)
     for owner, positions in by_owner(adata, key, axis.positions):
-        owner.obs[f"{key}_position"] = positions
+        owner.obs[ResultKeys(key).position] = positions
     return found
 
 
@@ -234,8 +235,8 @@ def _named(wanted: Domains | None, names: pd.Index, key: str) -> pd.Index:
     """Text may list several names with commas."""
     if isinstance(wanted, str) and wanted not in names:
         wanted = names if wanted == ALL else wanted.split(",")
-    is_several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-    listed = [str(one).strip() for one in (wanted if is_several else [wanted])]
+    several = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    listed = [str(one).strip() for one in several]
     spellings = {name.casefold(): name for name in names} | {name: name for name in names}
     found = [spellings.get(name) or spellings.get(name.casefold()) for name in listed]
     if unknown := [name for name, own in zip(listed, found, strict=True) if own is None]:

@@ -11,7 +11,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from tissuedomains.analysis.totals import Means, Totals, group_means, group_totals
-from tissuedomains.api.labelled import labels_of
+from tissuedomains.api.labelled import labels_of, loaded
 from tissuedomains.cohort.sections import Sections, as_list
 from tissuedomains.core.arrays import Bools, Floats, Ints, Sparse
 from tissuedomains.core.errors import InputError
@@ -31,6 +31,7 @@ NO_COUNTS = "This needs counts in every section, of features that they share."
 class Pool:
     assay: str
     sections: list[AnnData]
+    """They hold the results, and may lack the counts."""
     rows: list[Bools]
     counts: Sparse
     genes: pd.Index
@@ -64,7 +65,7 @@ def pools(adata: Sections, key: str) -> list[Pool]:
     """One for each molecular assay that every section has."""
     sections = as_list(adata)
     labels = [labels_of(one, key) for one in sections]
-    found = [molecules(one, key) for one in sections]
+    found = [molecules(one, key) for one in loaded(adata, key)]
     shared = [assay for assay in found[0] if all(assay in one for one in found)]
     pooled = (_pool(assay, sections, [one[assay] for one in found], labels) for assay in shared)
     return [one for one in pooled if one.counts.nnz]
