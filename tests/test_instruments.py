@@ -294,7 +294,8 @@ def test_an_object_is_placed_as_its_store_is(tmp_path):
     (whole := spatialdata.SpatialData(shapes=shapes, tables={"cells": table})).write(tmp_path / "s")
     assert is_spatial_data(whole)
     assert not is_spatial_data(table)
-    assert (placed := placed_table(whole)).table is whole["cells"]
+    placed = placed_table(whole)
+    assert placed.table is whole["cells"]
     np.testing.assert_allclose(placed.coordinates, np.vstack([own, own + np.array([0, 50])]))
     np.testing.assert_allclose(td.read(tmp_path / "s").obsm["spatial"], placed.coordinates)
     with pytest.raises(td.InputError, match="the tables 'cells'"):

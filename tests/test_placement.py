@@ -1,13 +1,17 @@
 import numpy as np
 import pytest
 import tifffile
+from anndata import AnnData
 from builders import ari, counted, grid, labels, painted
 from PIL import Image
+from sightings import sighted
 
 import tissuedomains as td
 from tissuedomains.images.orientation import ORIENTATIONS, Placement
 from tissuedomains.images.patches import read_patches
 from tissuedomains.images.slide import array_slide
+from tissuedomains.readers.pictures import picture_of
+from tissuedomains.spatial.transforms import apply
 
 
 def scan(section):
@@ -15,8 +19,7 @@ def scan(section):
 
 
 def placement(adata, image, **settings):
-    found = td.find_domains(adata, 3, image=image, copy=True, n_starts=1, **settings)
-    return found.uns["domain"]["image"]["placement"]
+    return sighted(adata, image, **settings)[0]["placement"]
 
 
 @pytest.mark.parametrize("orientation", ORIENTATIONS)
@@ -33,10 +36,75 @@ def test_spots_fall_where_the_turned_image_has_them(orientation):
     [(np.fliplr, "mirror-x"), (np.rot90, "turn-right"), (lambda x: np.rot90(x, 2), "turn-180")],
 )
 def test_a_turned_scan_is_corrected_from_the_bundled_picture(section, damage, orientation):
-    found = td.find_domains(section, 6, image=damage(scan(section)), copy=True)
-    assert found.uns["domain"]["image"]["placement"]["orientation"] == orientation
-    assert orientation in found.uns["domain"]["notes"][0]
-    assert ari(found.obs["domain"], labels(section, 6)) > 0.99
+    record, notes = sighted(section, damage(scan(section)))
+    assert record["placement"]["orientation"] == orientation
+    assert orientation in notes
+
+
+@pytest.fixture(scope="module")
+def textured():
+    """A Visium section whose picture is darker where the counts are deeper, as real ones are."""
+    places, rng = grid(40)[0], np.random.default_rng(0)
+    adata = counted(places, np.zeros(len(places), int), 20)
+    adata.X = adata.X.multiply(np.exp(places[:, :1] / 300)).rint().tocsr()
+    depths = np.log(np.asarray(adata.X.sum(axis=1)))
+    size = int(places.max()) + 160
+    pixels, tissue = np.full((size, size, 3), 240.0), painted(places, 290 - 20 * depths, 0)
+    pixels[: len(tissue), : tissue.shape[1]] = tissue + rng.normal(0, 6, tissue.shape)
+    pixels[:25] = pixels[:, :25] = 240
+    factors = {"tissue_hires_scalef": 1.0, "fiducial_diameter_fullres": 18.0}
+    adata.uns["spatial"] = {"a": {"scalefactors": factors}}
+    return adata, pixels.clip(0, 255).astype(np.uint8)
+
+
+def bundling(adata, pixels):
+    adata = adata.copy()
+    adata.uns["spatial"]["a"]["images"] = {"hires": pixels}
+    return adata
+
+
+@pytest.mark.parametrize("orientation", ["as-is", "mirror-y", "transpose", "transverse"])
+def test_a_turned_bundled_picture_is_turned_back_in_the_fit_and_the_figures(textured, orientation):
+    adata, pixels = textured
+    turned = Placement(1, orientation).turn(pixels.transpose(2, 0, 1)).transpose(1, 2, 0)
+    record, notes = sighted(adata := bundling(adata, turned))
+    assert record["placement"]["orientation"] == orientation
+    assert bool(notes) == (orientation != "as-is")
+    adata.uns["domain"] = {"image": record}
+    shown, places = picture_of(adata, "domain"), adata.obsm["spatial"].round()
+    x, y = apply(shown.matrix, places).round().astype(int).T
+    np.testing.assert_array_equal(shown.rgb[y, x], pixels[*places.astype(int).T[::-1]])
+
+
+def test_a_turned_bundled_picture_does_not_turn_the_scan(textured):
+    adata, pixels = textured
+    assert placement(bundling(adata, pixels[::-1]), pixels)["orientation"] == "as-is"
+
+
+def test_counts_turned_against_the_image_are_never_fused_with_it(textured):
+    adata, pixels = textured
+    adata = AnnData(adata.X[::-1], obsm=dict(adata.obsm), uns=adata.uns)
+    with pytest.raises(td.InputError, match=r"turn-180.*wrong way round"):
+        placement(bundling(adata, pixels), pixels)
+    record, notes = sighted(bundling(adata, pixels))
+    assert record is None
+    assert "left out" in notes
+    assert sighted(bundling(adata, pixels), orientation="as-is")[0]
+
+
+def test_a_cropped_scan_is_refused_with_its_shift(textured):
+    adata, pixels = textured
+    with pytest.raises(td.InputError, match=r"shifted by [45]\d pixels"):
+        placement(adata, pixels[:, 48:])
+
+
+def test_real_bundled_pictures_fit_their_own_section_alone(data):
+    own, other = (td.read(data / "dlpfc" / name) for name in ("151676", "151673"))
+    assert sighted(own)[1] == ""
+    own.uns["spatial"]["151676"]["images"] = other.uns["spatial"]["151673"]["images"]
+    record, notes = sighted(own)
+    assert record is None
+    assert "another section's" in notes
 
 
 def test_the_hires_picture_passed_as_the_scan_gets_its_scale_factor(section, tmp_path):

@@ -195,20 +195,22 @@ def _refuse_a_misfit(
     """
     expected = trials[0]
     zoom = expected.placement.zoom
+    peers = [one for one in trials if one.seen.sum() >= expected.seen.sum()]
+    shares = [broad_agreement(t.colours[t.seen], witnesses.components[t.seen]) for t in peers]
+    *others, best = np.argsort(shares)
+    if best != 0 and shares[best] > max(shares[0] + 0.3, shares[others[-1]] + 0.2, 0.5):
+        raise _misfit(slide, "looks turned or mirrored", _remedy(peers[best].placement, zoom))
     if not tissue.stands_out:
-        peers = [one for one in trials if one.seen.sum() >= expected.seen.sum()]
-        shares = [broad_agreement(t.colours[t.seen], witnesses.components[t.seen]) for t in peers]
-        *others, best = np.argsort(shares)
-        if best != 0 and shares[best] > max(shares[0] + 0.3, shares[others[-1]] + 0.2, 0.5):
-            raise _misfit(slide, "looks turned or mirrored", _remedy(peers[best].placement, zoom))
         return
 
     def overlap(trial: Trial) -> tuple[float, float]:
         centres = trial.placement.centres(witnesses.coordinates[trial.seen], slide.size)
         return footprint(tissue, centres, witnesses.pitch * trial.placement.zoom, slide.size)
 
+    on_tissue, sampled = overlap(expected)
+    if on_tissue >= max(off_glass, 0.9):
+        return
     overlaps = [overlap(trial) for trial in trials]
-    on_tissue, sampled = overlaps[0]
     best = max(range(len(trials)), key=lambda index: sum(overlaps[index]))
     if overlaps[best][0] > max(0.95, on_tissue + 0.1) and overlaps[best][1] >= sampled:
         raise _misfit(slide, "looks turned or mirrored", _remedy(trials[best].placement, zoom))

@@ -25,17 +25,15 @@ def find_tissue(planes: Pixels) -> Tissue:
     """Mark what differs from the colour of the border, on a reduced channels × rows × columns."""
     step = max(-(-max(planes.shape[1:]) // MASK_SIDE), 3)
     step = min(step, *planes.shape[1:])
-    height, width = (side // step for side in planes.shape[1:])
-    cells = planes[:, : height * step, : width * step].reshape(-1, height, step, width, step)
-    small = cells.mean(axis=(2, 4), dtype=np.float32)
-    border = np.ones((height, width), bool)
+    small, spreads = _squares(planes, step)
+    border = np.ones(small.shape[1:], bool)
     border[1:-1, 1:-1] = False
     background = np.median(small[:, border], axis=1)[:, None, None]
     # The root keeps a few bright spots from claiming the threshold.
     difference = np.linalg.norm(small - background, axis=0) ** 0.5
     mask = difference > otsu(difference.ravel())
     # A stained region within tissue also differs from the border, but only glass is smooth.
-    texture = cells.std(axis=(2, 4), dtype=np.float32).sum(axis=0)
+    texture = spreads.sum(axis=0)
     stands_out = (
         mask.any()
         and (~mask[border]).mean() > EMPTY_BORDER_SHARE
@@ -47,12 +45,9 @@ def find_tissue(planes: Pixels) -> Tissue:
 
 def stained(planes: Pixels, side: int) -> Bools:
     """Which squares of `side` pixels hold tissue, on a slide that may be full or empty."""
-    height, width = (length // side for length in planes.shape[1:])
-    cells = planes[:, : height * side, : width * side].reshape(
-        len(planes), height, side, width, side
-    )
-    brightest = float(planes.max())
-    is_textured = cells.std(axis=(2, 4), dtype=np.float32).max(axis=0) > LEAST_TEXTURE * brightest
+    colours, spreads = _squares(planes, side)
+    _, height, width = colours.shape
+    is_textured = spreads.max(axis=0) > LEAST_TEXTURE * float(planes.max())
     tissue = find_tissue(planes)
     if tissue.stands_out:
         zoom = np.array(tissue.mask.shape) / planes.shape[1:]
@@ -61,8 +56,19 @@ def stained(planes: Pixels, side: int) -> Bools:
         )
         return is_textured & tissue.mask[np.ix_(rows.astype(int), columns.astype(int))]
     # Glass is grey and bright, whatever its noise.
-    colours = cells.mean(axis=(2, 4), dtype=np.float32)
     return is_textured & (colours.min(axis=0) < (1 - LEAST_STAIN) * np.percentile(planes, 99))
+
+
+def _squares(planes: Pixels, side: int) -> tuple[Floats, Floats]:
+    """Each channel's mean and standard deviation in squares of `side` pixels."""
+    height, width = (length // side for length in planes.shape[1:])
+    bands = planes[:, : height * side, : width * side].reshape(len(planes), height, side, -1)
+    sums = np.zeros((2, len(planes), height, width * side))
+    for row in np.moveaxis(bands, 2, 0):
+        sums[0] += row
+        sums[1] += np.square(row, dtype=float)
+    means, squares = sums.reshape(2, -1, height, width, side) @ np.full(side, side**-2.0)
+    return means, np.sqrt(np.maximum(squares - means**2, 0))
 
 
 def otsu(values: Floats) -> float:

@@ -32,7 +32,7 @@ from tissuedomains.images.placement import (
 from tissuedomains.images.registration import Registration
 from tissuedomains.images.slide import Slide, array_slide, find_channels
 from tissuedomains.images.tissue import find_tissue
-from tissuedomains.modalities.scales import possible_zooms, registrations
+from tissuedomains.modalities.scales import BUNDLED_SIDES, possible_zooms, registrations
 from tissuedomains.readers.bundled import (
     FIDUCIAL_DIAMETER,
     Picture,
@@ -184,7 +184,8 @@ def _on_bundled(
             return found
     # People copy one picture over the other, to stand in for one that they lack.
     factors = scale_factors(section.adata)
-    others = (factors.get(keys.scale_factor(name), picture.zoom) for name in keys.BUNDLED_IMAGES)
+    names = [name for name, side in BUNDLED_SIDES.items() if not found or side == max(slide.size)]
+    others = (factors.get(keys.scale_factor(name), picture.zoom) for name in names)
     zooms = list(dict.fromkeys([picture.zoom, *others]))
     is_visium = FIDUCIAL_DIAMETER in factors
     placement = check_placement(Overview(slide), zooms, witnesses, is_visium=is_visium)

@@ -7,8 +7,9 @@ import pandas as pd
 from PIL import Image
 
 from tissuedomains.analysis.geometry import Territory
+from tissuedomains.cohort.section import Section
 from tissuedomains.outputs.geojson import annotations
-from tissuedomains.outputs.run import Run, Sample
+from tissuedomains.outputs.run import Run
 from tissuedomains.outputs.tables import as_text, write_csv
 from tissuedomains.plotting.colours import colours_of
 from tissuedomains.readers import spots
@@ -21,7 +22,7 @@ BLANK_SIDE = 1000
 MARKUP = str.maketrans("<>&\"'", "\u2039\u203a\uff06\u201d\u2019")
 
 
-def write_exports(run: Run, sample: Sample, ground: Territory) -> None:
+def write_exports(run: Run, sample: Section, ground: Territory) -> None:
     labels = sample.adata.obs[run.key.label]
     labelled = labels.dropna()
     write_csv(
@@ -38,7 +39,7 @@ def write_exports(run: Run, sample: Sample, ground: Territory) -> None:
     _write_tissuumaps(run, sample, colours)
 
 
-def _write_tissuumaps(run: Run, sample: Sample, colours: dict[str, str]) -> None:
+def _write_tissuumaps(run: Run, sample: Section, colours: dict[str, str]) -> None:
     """A project that stands alone: a picture, and the spots in its pixels."""
     adata, label = sample.adata, run.key.label
     labels = adata.obs[label].dropna()
