@@ -18,7 +18,7 @@ from tissuedomains.readers.columns import SAMPLE_COLUMNS, SECTION, coordinate_co
 from tissuedomains.readers.numerals import as_numbers, numbers
 from tissuedomains.readers.tables import BARCODE_COLUMNS, find_column
 
-type Source = str | os.PathLike[str] | pd.Series | pd.DataFrame
+type Source = str | os.PathLike[str] | pd.Series | pd.DataFrame | CellTypes
 
 TYPE_COLUMNS = ("cell_type", "celltype", "cell_types", "cell-type", "type", "first_type")
 OTHER_TYPE_COLUMNS = ("predicted_id", "annotation", "label", "labels", "group", "cluster")
@@ -48,6 +48,8 @@ def read_cell_types(
 
     If barcodes alone do not tell this sample from others, a table needs a column of samples.
     """
+    if isinstance(source, CellTypes):
+        return source
     if isinstance(source, str) and source in adata.obsm:
         if not isinstance(table := adata.obsm[source], pd.DataFrame):
             raise InputError(
