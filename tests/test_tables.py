@@ -9,6 +9,7 @@ import tissuedomains as td
 from tissuedomains.outputs.tables import write_csv
 from tissuedomains.readers.annotation import read_annotation
 from tissuedomains.readers.coordinate_tables import read_coordinates
+from tissuedomains.readers.labels import read_list
 
 BARCODES = pd.Index(["AAAC-1", "CCGT-1", "GGTA-1"])
 LABELS = ["Layer 1", "WM", "Layer 1"]
@@ -36,6 +37,10 @@ SAVED_AS = {
     "pandas index": ",layer\n" + ROWS,
     "no suffix": CLEAN.replace("-1", ""),
     "repeated row": CLEAN + "CCGT-1,WM\n",
+    "remarks": "barcode,Zone,Comments\n" + ROWS.replace("WM", "WM,thin here"),
+    "comments": '#Selection name: a\n"#Areas: 1.0, 2.0"\n' + CLEAN,
+    "read by R": CLEAN.replace("-1", ".1"),
+    "no header, another spot first": "TTTTTTTT-1,WM\nTTTTTTTA-1,WM\n" + ROWS,
     "other spots": CLEAN + "TTTT-1,WM\n",
 }
 
@@ -44,6 +49,45 @@ SAVED_AS = {
 def test_an_annotation_reads_the_same_however_it_was_saved(form, tmp_path):
     (tmp_path / "a.csv").write_bytes(SAVED_AS[form].encode())
     assert read_annotation(tmp_path / "a.csv", BARCODES).tolist() == LABELS
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("label", ["é", "Größe", "50 µm", "côté – “a”", "CD4±"])
+def test_excels_encodings(encoding, label, tmp_path):
+    (tmp_path / "a.csv").write_bytes(CLEAN.replace("WM", label).encode(encoding))
+    assert read_annotation(tmp_path / "a.csv", BARCODES).iloc[1] == label
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "barcode,Slide,layer\nAAAC-1,a,WM\nAAAC-1,B,L1\n",
+        "AAAC-1\ta\tWM\nAAAC-1\tb\tL1\nCCGT-1\ta\tWM\n",
+        "barcode,layer\na_AAAC-1,WM\nb_AAAC-1,L1\n",
+        "barcode,layer\nAAAC-1-a,WM\nAAAC-1-b,L1\n",
+    ],
+)
+def test_a_table_of_several_samples_gives_each_its_own_rows(content, tmp_path):
+    (tmp_path / "a.csv").write_text(content)
+    assert read_annotation(tmp_path / "a.csv", BARCODES, sample="b").iloc[0] == "L1"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Mbp\nSst\n",
+        "Mbp, Sst\n",
+        "Gene\nMbp\nSst\n",
+        '"","x"\n"1","Mbp"\n"2","Sst"\n',
+        '"x"\n"1" "Mbp"\n"2" "Sst"\n',
+        ",0\n0,Mbp\n1,Sst\n",
+        ",p\nMbp,0.1\nSst,0.2\n",
+        "cluster,gene\n1,Mbp\n2,Sst\n",
+    ],
+)
+def test_a_list_reads_the_same_however_it_was_saved(content, tmp_path):
+    (tmp_path / "a.csv").write_text(content)
+    assert read_list(tmp_path / "a.csv").tolist() == ["Mbp", "Sst"]
 
 
 def test_workbooks_and_gzip(tmp_path):

@@ -17,6 +17,7 @@ from tissuedomains.modalities.counts import is_whole
 from tissuedomains.modalities.modality import Measurement
 from tissuedomains.readers.anndata_files import read_anndata
 from tissuedomains.readers.barcodes import match_barcodes, read_by_barcode
+from tissuedomains.readers.measured_columns import measured_columns, without_asides
 from tissuedomains.readers.numerals import as_numbers, numeric_matrix
 from tissuedomains.readers.section import ANNDATA_SUFFIXES, TENX_SUFFIXES
 from tissuedomains.readers.tables import plain, suffix
@@ -24,6 +25,7 @@ from tissuedomains.readers.tenx import read_tenx
 
 type Source = str | PathLike[str] | AnnData | pd.DataFrame | pd.Series | Matrix
 MAX_CATEGORIES = 500
+FEWEST_MOLECULES = 50
 FIELD = re.compile(r"(obs|obsm):(.+)")
 
 
@@ -36,7 +38,7 @@ def added_measurement(name: str, source: Source, adata: AnnData, progress: Progr
     label = str(source) if isinstance(source, str | PathLike) else f"modality {name!r}"
     data = _load(source, adata, label)
     if not isinstance(data, AnnData):
-        data = _from_table(data.dropna(how="all"), label)
+        data = _from_table(data.dropna(how="all"), assay_named(name), label)
     assay = assay_named(name) or ("precomputed" if data.uns.get("categorical") else "auto")
     if assay == "auto" and not _are_molecules(data):
         assay = "precomputed"
@@ -68,7 +70,7 @@ def _load(source: Source, adata: AnnData, label: str) -> AnnData | pd.DataFrame:
             return read_anndata(path)
         if path.is_dir() or suffix(path) in TENX_SUFFIXES:
             return read_tenx(path)
-        return read_by_barcode(path, adata.obs_names, text=False)
+        return without_asides(read_by_barcode(path, adata.obs_names, text=False))
     if isinstance(source, AnnData | pd.DataFrame | pd.Series):
         return source.to_frame() if isinstance(source, pd.Series) else source
     values = source.toarray() if sparse.issparse(source) else np.asarray(source)
@@ -77,7 +79,19 @@ def _load(source: Source, adata: AnnData, label: str) -> AnnData | pd.DataFrame:
     return pd.DataFrame(values, adata.obs_names)
 
 
-def _from_table(table: pd.DataFrame, label: str) -> AnnData:
+def _from_table(table: pd.DataFrame, assay: str | None, label: str) -> AnnData:
+    """A table of molecules loses its metadata. In any other, every column counts."""
+    table = table.rename(columns=str).set_axis(table.index.astype(str))
+    if assay != "precomputed" and (assay or table.shape[1] > FEWEST_MOLECULES):
+        _, values, features = measured_columns(table, label)
+        data = AnnData(values, var=features)
+        data.obs_names = table.index
+        if data.n_vars and (assay or _are_molecules(data)):
+            return data
+    return _as_numbers(table, label)
+
+
+def _as_numbers(table: pd.DataFrame, label: str) -> AnnData:
     """Numbers stay numbers, and each category becomes a column of zeros and ones."""
     is_category = np.array([_is_category(table, i, label) for i in range(table.shape[1])], bool)
     values = [numeric_matrix(table.loc[:, ~is_category], label)]
@@ -116,4 +130,4 @@ def _are_molecules(data: AnnData) -> bool:
     if "feature_types" in data.var or assay_by_feature_names(data.var_names.astype(str)):
         return True
     values = data.X.data if sparse.issparse(data.X) else np.asarray(data.X)
-    return data.n_vars > 50 and is_whole(values) and not (values < 0).any()
+    return data.n_vars > FEWEST_MOLECULES and is_whole(values) and not (values < 0).any()

@@ -7,6 +7,7 @@ import pandas as pd
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.readers.barcodes import read_by_barcode
+from tissuedomains.readers.measured_columns import without_asides
 from tissuedomains.readers.outlines import is_geojson, labels_from_outlines
 from tissuedomains.readers.tables import find_column
 
@@ -31,7 +32,9 @@ def read_annotation(
 
 
 def label_column(table: pd.DataFrame, path: Path) -> pd.Series:
-    labels = table.iloc[:, 0] if table.shape[1] == 1 else find_column(table, LABEL_COLUMNS)
+    labels = find_column(table, LABEL_COLUMNS)
+    if labels is None and (rest := without_asides(table)).shape[1] == 1:
+        labels = rest.iloc[:, 0]
     if labels is None:
         raise InputError(
             f"{path} needs one column of labels beside the barcodes, and has "

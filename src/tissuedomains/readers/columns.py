@@ -24,12 +24,14 @@ FIELD = re.compile(rf"(fov|field|field_of_view|tile){_NUMBERED}")
 ORIGIN = re.compile(
     r"(.*_)?(sample|section|slice|slide|library|batch|patient|donor|subject|mouse|animal|embryo"
     r"|individual|case|condition|treatment|genotype|replicate|rep|run|experiment|dataset|file"
-    r"|source|tissue|core|roi|region|timepoint|bregma)s?(id|name)?(_.*)?"
+    r"|core|roi|timepoint|bregma)s?(id|name)?(_.*)?"
 )
 WITHIN_A_SECTION = re.compile(
     r".*(type|cluster|class|annot|leiden|louvain|domain|niche|layer|phase|snn_res).*"
     r"|(.*_)?(x|y|z|row|col|column|plane|depth|ident|labels?|cell_id|instance_id)(_.*)?"
 )
+
+REMARKS = re.compile(r"(.*_)?(remark|comment|note|description|todo)s?")
 
 SLIDE_COORDINATES = (
     ("CenterX_global_px", "CenterY_global_px"),

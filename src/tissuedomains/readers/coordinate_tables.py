@@ -10,7 +10,7 @@ from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.readers.barcodes import read_by_barcode
-from tissuedomains.readers.columns import SAMPLE_COLUMNS, SECTION, coordinate_columns, words
+from tissuedomains.readers.columns import ORIGIN, SAMPLE_COLUMNS, SECTION, coordinate_columns, words
 from tissuedomains.readers.identifiers import counts_rows, identifier_columns, row_names
 from tissuedomains.readers.numerals import as_numbers, numbers, share_of_numbers
 from tissuedomains.readers.tables import plain, read_table
@@ -74,7 +74,7 @@ def read_coordinates(path: Path, barcodes: pd.Index) -> pd.DataFrame:
             places[name] = (~column.astype(str).str.upper().isin(["0", "0.0", "FALSE"])).to_numpy(
                 int
             )
-        elif SECTION.fullmatch(words(name)):
+        elif SECTION.fullmatch(words(name)) or ORIGIN.fullmatch(words(name)):
             # A spot that the table does not list is left out later, for its lack of coordinates.
             places[name] = column.where(is_placed, column.ffill().bfill()).array
         else:
@@ -122,7 +122,7 @@ def as_facts(table: pd.DataFrame, path: Path) -> pd.DataFrame:
 def _as_fact(column: pd.Series, path: Path) -> pd.Series:
     is_name = SECTION.fullmatch(words(column.name))
     if column.dtype.kind in "iufb" and not is_name:
-        return column
+        return column.astype(int) if column.dtype == np.int16 else column
     if not is_name and share_of_numbers(column) == 1:
         try:
             parsed = numbers(column, path)

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
 from tissuedomains.core import keys
 from tissuedomains.core.errors import InputError, examples
@@ -123,7 +122,7 @@ def _spots(table: pd.DataFrame, key: int | None, path: Path) -> AnnData:
     is_measured, values, features = measured_columns(rest, path)
     facts = rest.loc[:, ~is_measured]
     adata = AnnData(
-        sparse.csr_matrix(values),
+        values,
         obs=as_facts(facts, path).set_axis(
             pd.Index(names.astype("str"), dtype=object).rename(None)
         ),

@@ -5,10 +5,21 @@ from pathlib import Path
 import pandas as pd
 
 from tissuedomains.core.errors import InputError, examples
-from tissuedomains.readers.annotation import label_column
+from tissuedomains.readers.annotation import LABEL_COLUMNS, label_column
+from tissuedomains.readers.features import SYMBOL_COLUMNS
+from tissuedomains.readers.identifiers import counts_rows, identifier_columns
 from tissuedomains.readers.tables import BARCODE_COLUMNS, find_column, plain, read_table
 
-LIST_HEADERS = (*BARCODE_COLUMNS, "gene", "genes", "feature", "name", "symbol", "x")
+LIST_HEADERS = (
+    *BARCODE_COLUMNS,
+    "gene",
+    "genes",
+    "feature",
+    "features",
+    *SYMBOL_COLUMNS,
+    "name",
+    "names",
+)
 
 
 def read_labelling(path: Path) -> pd.DataFrame:
@@ -16,8 +27,9 @@ def read_labelling(path: Path) -> pd.DataFrame:
     table = read_table(path)
     barcodes = find_column(table, BARCODE_COLUMNS)
     if barcodes is None:
-        table = table if table.columns[0] == "" else read_table(path, header=False)
-        barcodes = table.iloc[:, 0]
+        has_header = table.columns[0] == "" or find_column(table, LABEL_COLUMNS) is not None
+        table = table if has_header else read_table(path, header=False)
+        barcodes = table.iloc[:, next(iter(identifier_columns(table)), 0) if has_header else 0]
     others = table.drop(columns=[barcodes.name, ""], errors="ignore")
     columns = {"barcode": barcodes, "label": label_column(others, path)}
     columns |= {
@@ -50,9 +62,16 @@ def read_names(path: Path) -> dict[str, str]:
 
 
 def read_list(path: Path) -> pd.Index:
-    """The first column that is not row numbers, with or without a header."""
+    """Barcodes or genes, in a column or a row, with or without a header."""
     table = read_table(path, header=False)
-    names = (
-        table.iloc[:, int(table.shape[1] > 1 and pd.isna(table.iloc[0, 0]))].dropna().astype(str)
-    )
-    return pd.Index(names[1:] if plain(names.iloc[0]) in LIST_HEADERS else names)
+    first = table.iloc[0]
+    if len(table) == 1 and plain(first.iloc[0]) not in (*LIST_HEADERS, "x"):
+        return pd.Index(first.dropna().astype(str))
+    if first.notna().iloc[0] and not first.map(plain).isin([*LIST_HEADERS, "x"]).any():
+        return pd.Index(table.iloc[:, 0].dropna().astype(str))
+    table = read_table(path)
+    if (names := find_column(table, LIST_HEADERS)) is None:
+        # R writes a vector as a column x, after row numbers.
+        is_vector = table.shape[1] == 2 and counts_rows(table.iloc[:, 0])
+        names = table.iloc[:, 1 if is_vector else next(iter(identifier_columns(table)), 0)]
+    return pd.Index(names.dropna().astype(str))

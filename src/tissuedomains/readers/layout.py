@@ -118,6 +118,11 @@ class Plan:
         is_one_layer = _keep_their_distance(self.close_up, groups[self.close_up.rows])
         return Layout.INTERLEAVED if is_one_layer else Layout.MIXED
 
+    def overlap(self, groups: Ints) -> float:
+        """The share of a typical group's neighbours that are of another, in the close-up."""
+        foreign = 1 - self.close_up.are_alike(groups).mean(axis=1)
+        return float(np.median(np.bincount(groups, foreign) / np.bincount(groups)))
+
     def is_stacked(self, groups: Ints) -> bool:
         """`groups` numbers the spots of the close-up.
 

@@ -1,15 +1,17 @@
 """Which columns of a table of spots are measurements, and which describe the spots."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Bools, Floats
-from tissuedomains.readers.columns import are_facts
-from tissuedomains.readers.numerals import numeric_matrix, share_of_numbers
+from tissuedomains.core.parallel import spans
+from tissuedomains.readers.columns import REMARKS, are_facts, coordinate_columns, words
+from tissuedomains.readers.numerals import numbers, numeric_matrix, share_of_numbers
+from tissuedomains.readers.tables import CELLS_AT_A_TIME
 from tissuedomains.readers.tenx import unique_names
 
 SET_ASIDE = "columns_set_aside"
@@ -41,7 +43,17 @@ def holds_numbers(table: pd.DataFrame) -> Bools:
     return found
 
 
-def measured_columns(table: pd.DataFrame, path: Path) -> tuple[Bools, Floats, pd.DataFrame]:
+def without_asides(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the coordinates, remarks and empty columns that a table has beside its data."""
+    is_aside = np.array([bool(REMARKS.fullmatch(words(name))) for name in table.columns], bool)
+    is_aside[list(coordinate_columns(table) or ())] = True
+    is_aside |= ~table.notna().to_numpy().any(axis=0)
+    return table if is_aside.all() else table.loc[:, ~is_aside]
+
+
+def measured_columns(
+    table: pd.DataFrame, source: object
+) -> tuple[Bools, sparse.csr_matrix, pd.DataFrame]:
     """Which columns are measured, their values, and their `var`."""
     is_number = holds_numbers(table)
     columns = np.flatnonzero(is_number)
@@ -55,17 +67,29 @@ def measured_columns(table: pd.DataFrame, path: Path) -> tuple[Bools, Floats, pd
         about = {keys.FEATURE_TYPES: "Protein Expression", IS_INTENSITY: True}
         features = pd.DataFrame(about, unique_names(stains))
     else:
-        columns = columns[~_are_no_counts(numeric_matrix(probe, path))]
+        columns = columns[~_are_no_counts(numeric_matrix(probe, source))]
         features = pd.DataFrame(index=unique_names(table.columns[columns]))
     is_measured = np.isin(np.arange(table.shape[1]), columns)
-    return is_measured, numeric_matrix(table.iloc[:, columns], path), features
+    return is_measured, _sparse(table.iloc[:, columns], source), features
+
+
+def _sparse(table: pd.DataFrame, source: object) -> sparse.csr_matrix:
+    """A run of rows at a time, since the whole as floats may not fit in memory."""
+    for position in np.flatnonzero([dtype.kind not in "iuf" for dtype in table.dtypes]):
+        table.isetitem(position, numbers(table.iloc[:, position], source))
+    size = CELLS_AT_A_TIME // max(table.shape[1], 1) + 1
+    parts = [
+        sparse.csr_matrix(numeric_matrix(table.iloc[rows], source))
+        for rows in spans(len(table), size)
+    ]
+    return sparse.vstack(parts, "csr")
 
 
 def _are_named_as_facts(names: pd.Index) -> Bools:
     """A fly has genes called y, z, row and col, but a table with x has no gene y."""
     facts, lower = are_facts(names), names.astype("str").str.lower()
     for together in (["x", "y"], ["row", "col"], ["row", "column"]):
-        if pd.Index(together).isin(lower).all():
+        if all((lower == name).any() for name in together):
             facts |= lower.isin(together)
     return facts | (lower == "z") | lower.isin(["id", "cell", "spot"])
 

@@ -47,7 +47,7 @@ def as_numbers(column: pd.Series, source: object) -> pd.Series:
         with suppress(ValueError):
             return cells.astype("float64[pyarrow]").astype(float)
     # The French and the Swiss group thousands with a space and an apostrophe.
-    cells = cells.str.replace("(\\d)[ '\u2019\u202f](\\d{3})", r"\1\2", regex=True)
+    cells = cells.str.replace("\\b[ '\u2019\u202f](\\d{3})\\b", r"\1", regex=True)
     cells = cells.str.replace("\u2212", "-")
     mark = decimal_mark(cells.dropna().unique()[:10_000]) or _likely_mark(cells, column, source)
     thousands = OTHER_MARK[mark]

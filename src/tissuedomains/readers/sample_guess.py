@@ -16,6 +16,7 @@ from tissuedomains.readers.tables import find_column, plain
 # Joining sections often marks their barcodes, and leaves no column.
 BARCODE_PARTS = {"barcode suffix": r"^.*[-_:]", "barcode prefix": r"[_:][^_:]*$"}
 FEWEST_SPOTS_IN_A_GUESS = 10
+LEAST_OVERLAP = 0.25
 WAY_OUT = "or give --sample-key none if the spots are all of one section."
 
 
@@ -30,6 +31,7 @@ def guess_sample_column(adata: AnnData) -> pd.Series | None:
     usual = (find_column(obs, [name]) for name in columns.STATED_SAMPLE_COLUMNS)
     stated = [one for one in usual if one is not None and 0 < one.nunique() < len(obs)]
     found = [one for one in stated if one.nunique() > 1]
+    n_stated = len(found)
     named = [one for _, one in obs.items() if columns.SECTION.fullmatch(words(one.name))]
     plan = Plan(places[:, :2], _joint(found))
     for column in sorted(named, key=_coarsest_first):
@@ -39,6 +41,12 @@ def guess_sample_column(adata: AnnData) -> pd.Series | None:
     is_flat = places.shape[1] == 2 or (places[:, 2] == places[:1, 2]).all()
     while is_flat and plan.is_telling and (column := _stacked_column(obs, plan)) is not None:
         plan = Plan(plan.places, _joint(found := [*found, column]))
+    # The regions of two stacked sections overlap, until the sections are told apart.
+    for column in found[n_stated:-1] if plan.is_telling else []:
+        others = Plan(plan.places, _joint(rest := [one for one in found if one is not column]))
+        layout = others.layout(_crossed(others.frames, _numbered(column)))
+        if layout in (Layout.ADJOINING, Layout.INTERLEAVED):
+            plan, found = others, rest
     if is_flat and plan.is_telling and plan.share_coinciding > 0.5 and obs.index.is_unique:
         raise InputError(
             f"{plan.share_coinciding:.0%} of the spots lie exactly on another spot, as if sections "
@@ -104,8 +112,11 @@ def _stacked_column(obs: pd.DataFrame, plan: Plan) -> pd.Series | None:
         return None
     for name, groups in sorted(_groupings(obs, plan), key=lambda one: one[1].max()):
         is_field = bool(columns.FIELD.fullmatch(words(name)))
-        is_stacked = plan.is_stacked(groups)
-        if not (is_stacked or is_field or columns.ORIGIN.fullmatch(words(name))):
+        is_origin = bool(columns.ORIGIN.fullmatch(words(name)))
+        # Fields of view may overlap at their edges.
+        if not is_origin and plan.overlap(groups) < LEAST_OVERLAP:
+            continue
+        if not ((is_stacked := plan.is_stacked(groups)) or is_field or is_origin):
             continue
         column = obs[name] if name in obs else barcode_part(obs.index, name)
         if not is_stacked:

@@ -26,6 +26,8 @@ BARCODE_COLUMNS = (
     *("cell_barcode", "spot_barcode", "cell_name", "spot_name", "entityid", "object_id"),
 )
 COMMENT = re.compile(r"#[ #]|#.*[:=]")
+A_TABLE = "a table (text, .xlsx or .parquet)"
+MANY_COLUMNS = 20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BYTES_TO_INSPECT = 1 << 24
 MISSING = ("", "NA", "N/A", "NaN", "nan", "#N/A", "<NA>")
@@ -50,7 +52,13 @@ def read_table(
     columns and those named as barcodes do, which is much faster on a matrix. `only` lists the
     `plain` names of the columns to read beside the first.
     """
-    (table,) = table_parts(path, header=header, text=text, only=only, n_cells=None)
+    with reading(path, A_TABLE):
+        if suffix(path) == ".parquet":
+            return _read_parquet(path)
+        parts = list(_parts(path, header, text, only, None if text else CELLS_AT_A_TIME))
+        table = _tidy(pd.concat(parts) if len(parts) > 1 else parts[0], header)
+    if not len(table):
+        raise _no_rows(path)
     return table
 
 
@@ -63,32 +71,55 @@ def table_parts(
     n_cells: int | None = CELLS_AT_A_TIME,
 ) -> Iterator[pd.DataFrame]:
     """The same, in runs of rows."""
+    if suffix(path) == ".parquet":
+        yield read_table(path)
+        return
     n_rows = 0
-    with reading(path, "a table (text, .xlsx or .parquet)"):
-        if suffix(path) == ".parquet":
-            yield _read_parquet(path)
-            return
-        is_sheet = suffix(path) == ".xlsx"
-        for body in (
-            _read_sheet(path, header) if is_sheet else _read_text(path, header, text, only, n_cells)
-        ):
+    with reading(path, A_TABLE):
+        for body in _parts(path, header, text, only, n_cells):
             if len(table := _tidy(body, header)):
                 n_rows += len(table)
                 yield table
     if not n_rows:
-        raise InputError(f"{path} has no rows of data. Check that it is the right file.")
+        raise _no_rows(path)
+
+
+def _no_rows(path: Path) -> InputError:
+    return InputError(f"{path} has no rows of data. Check that it is the right file.")
+
+
+def _parts(
+    path: Path, header: bool, text: bool, only: Collection[str], n_cells: int | None
+) -> Iterable[pd.DataFrame]:
+    if suffix(path) == ".xlsx":
+        return _read_sheet(path, header)
+    return _read_text(path, header, text, only, n_cells)
 
 
 def _tidy(body: pd.DataFrame, header: bool) -> pd.DataFrame:
     body.columns = [name.strip() for name in body.columns] if header else range(body.shape[1])
-    for position in np.flatnonzero([not pd.api.types.is_numeric_dtype(t) for t in body.dtypes]):
+    for position in np.flatnonzero([kind.kind not in "iufb" for kind in body.dtypes]):
         cells = body.iloc[:, position].astype("string[pyarrow]")
         cells = cells.str.replace("\xa0", " ").str.strip()
         body.isetitem(position, cells.mask(cells.isin(MISSING)).to_numpy(object, na_value=np.nan))
-    filled = body.notna()
-    is_named = np.array([header and bool(name) for name in body.columns])
-    body = body.loc[filled.any(axis=1), filled.any(axis=0).to_numpy() | is_named]
+    filled = body.notna().to_numpy()
+    rows = filled.any(axis=1)
+    columns = filled.any(axis=0) | np.array([header and bool(name) for name in body.columns])
+    body = body if rows.all() and columns.all() else body.loc[rows, columns]
     return body.reset_index(drop=True)
+
+
+def _compact(body: pd.DataFrame) -> pd.DataFrame:
+    """Small counts as one block of short integers: a quarter of the memory, and quick to slice."""
+    whole = body.columns[body.dtypes == np.int64]
+    if len(whole) < MANY_COLUMNS or not len(body):
+        return body.copy()
+    values = body[whole].to_numpy()
+    is_small = (values.min(axis=0) >= 0) & (values.max(axis=0) < 2**15)
+    small = pd.DataFrame(
+        values.astype(np.int16)[:, is_small], body.index, whole[is_small], copy=False
+    )
+    return pd.concat([body.drop(columns=small.columns).copy(), small], axis=1)[body.columns]
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -98,6 +129,8 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         table = table.reset_index(
             names=[name or "" for name in table.index.names], allow_duplicates=True
         )
+    if not len(table):
+        raise _no_rows(path)
     return table.rename(columns=str)
 
 
@@ -133,7 +166,7 @@ def _read_text(
         mark = decimal_mark(chain.from_iterable(rows[start + header :]))
         parsed_mark = (None if mark == "," else ".") if separator == "," else mark
         file.seek(0)
-        for body in pd.read_csv(
+        for parsed in pd.read_csv(
             file,
             sep=separator,
             header=None,
@@ -151,8 +184,10 @@ def _read_text(
             na_values=MISSING,
             low_memory=False,
             iterator=True,
-            chunksize=n_cells and n_cells // width + 1,
+            # Runs that were parsed with decimal commas could not be joined to runs of text.
+            chunksize=None if mark == "," else n_cells and n_cells // width + 1,
         ):
+            body = parsed if text else _compact(parsed)
             body.columns = [names[position] for position in body.columns]
             body.attrs = {DECIMAL_MARK: mark, SEPARATOR: separator}
             yield body
@@ -178,7 +213,7 @@ def _first_row(rows: list[list[str]], path: Path) -> int:
         usual = width.most_common(1)[0][0]
         if usual == 1 or (cells != [0] and len(rows[index]) >= usual - 1):
             return index
-    raise InputError(f"{path} has no rows of data. Check that it is the right file.")
+    raise _no_rows(path)
 
 
 def plain(name: object) -> str:
