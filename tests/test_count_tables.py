@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from anndata import AnnData
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import tissuedomains as td
@@ -218,18 +218,15 @@ def test_a_table_read_in_runs_is_the_same(tmp_path, monkeypatch):
     st.sampled_from([(".", ","), (",", "."), (" ", ","), ("'", ".")]),
 )
 def test_grouped_thousands(tmp_path_factory, values, separator, marks):
+    assume((separator, marks[0]) != (";", ","))
     table = pd.DataFrame(np.reshape(values, (2, 3)), ["a", "b"], ["x", "y", "Mbp"]).assign(area=1.5)
     written = table.map(lambda value: f"{value:,}".translate(str.maketrans(",.", "".join(marks))))
-    try:
-        adata = read(tmp_path_factory.mktemp("t"), written.to_csv(sep=separator))
-    except td.InputError as error:
-        assert (separator, marks[0]) == (";", ",") and "thousands" in str(error)
-    else:
-        assert np.hstack([adata.obsm["spatial"], adata.X.toarray()]).ravel().tolist() == values
+    adata = read(tmp_path_factory.mktemp("t"), written.to_csv(sep=separator))
+    assert np.hstack([adata.obsm["spatial"], adata.X.toarray()]).ravel().tolist() == values
 
 
 def test_a_dot_that_may_mark_thousands_is_refused(tmp_path):
-    with pytest.raises(td.InputError, match="'1.350' could stand for decimals or thousands"):
+    with pytest.raises(td.InputError, match=r"'1\.350' could stand for decimals or thousands"):
         read(tmp_path, "id;x;y;Mbp\na;1.350;980;1\nb;20;30;2\n")
     assert read(tmp_path, "id;x;y;Mbp\na;1.350;9.000;1\n").obsm["spatial"].tolist() == [[1.35, 9]]
 

@@ -13,6 +13,7 @@ from tissuedomains.readers.samples import repeats_allowed, rows_by_sample, sampl
 SIDE = 24
 GRID = np.indices((SIDE, SIDE)).reshape(2, -1).T.astype(float)
 N = len(GRID)
+RIGHT = np.array([1, 0])
 
 
 def cells(seed):
@@ -50,7 +51,7 @@ def test_stacked_sections_are_told_apart_by_any_column(name, parts):
 
 def test_a_tall_stack_and_a_partial_overlap():
     assert found(section(*[GRID] * 20, which=range(20))) == "which"
-    assert found(section(cells(0), cells(1) + [SIDE * 0.7, 0], slide=["a", "b"])) == "slide"
+    assert found(section(cells(0), cells(1) + RIGHT * SIDE * 0.7, slide=["a", "b"])) == "slide"
 
 
 @pytest.mark.parametrize("name", ["section", "slice", "batch", "fov", "region"])
@@ -67,7 +68,7 @@ def test_kinds_of_cells_are_not_sections(name, places):
 
 
 def test_pieces_that_lie_apart_are_sections_only_by_name():
-    parts = cells(0), cells(1) + [2 * SIDE, 0]
+    parts = cells(0), cells(1) + RIGHT * 2 * SIDE
     assert found(section(*parts, section=["a", "b"])) == "section"
     assert found(section(*parts, fov=[1, 2], core=[1, 2])) is None
 
@@ -117,8 +118,8 @@ def test_large_sections_are_judged_from_a_few_windows(monkeypatch):
     monkeypatch.setattr(layout, "MOST_SPOTS", 1000)
     monkeypatch.setattr(layout, "WINDOWS", 6)
     tiles = [
-        [cells(0) + [SIDE * i, 0] for i in range(4)],
-        [cells(1) + [SIDE * i, 0] for i in range(4)],
+        [cells(0) + RIGHT * SIDE * i for i in range(4)],
+        [cells(1) + RIGHT * SIDE * i for i in range(4)],
     ]
     assert found(section(*tiles[0], *tiles[1], which=[0] * 4 + [1] * 4)) == "which"
     assert found(section(*tiles[0], section=range(4))) is None
@@ -151,7 +152,7 @@ def test_coordinates_that_the_user_moved_are_kept():
 
 
 def test_fields_without_a_place_on_the_slide_are_refused():
-    with pytest.raises(td.InputError, match="own corner.*--sample-key fov"):
+    with pytest.raises(td.InputError, match=r"own corner.*--sample-key fov"):
         found(fields()[0])
 
 
@@ -163,7 +164,7 @@ def test_a_file_tells_whether_it_holds_samples(tmp_path):
 
 
 def test_fields_that_overlap_at_their_edges_are_one_section():
-    parts = [cells(number) + [(SIDE - 2) * number, 0] for number in range(4)]
+    parts = [cells(number) + RIGHT * (SIDE - 2) * number for number in range(4)]
     assert found(section(*parts, fov=range(4), pos=range(4))) is None
 
 

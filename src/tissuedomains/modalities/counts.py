@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from tissuedomains.core import keys
 from tissuedomains.core.arrays import Bools, Floats, Matrix, Sparse
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.parallel import spans, thread_map
@@ -41,6 +42,9 @@ class Stored:
 
 
 def stored_matrices(adata: AnnData) -> Iterator[Stored]:
+    if (stated := keys.stated(adata.uns, "layer")) and stated in adata.layers:
+        yield stored(f"layers[{stated!r}]", adata.layers[stated], adata.var)
+        return
     if adata.X is not None:
         yield stored("X", adata.X, adata.var)
     layers = {name.lower(): name for name in adata.layers if name}
@@ -92,9 +96,11 @@ def _check(values: Floats) -> tuple[int, int, bool, bool]:
 def find_counts(places: Iterable[Stored], progress: Progress) -> tuple[Sparse, pd.DataFrame] | None:
     """Whole counts from wherever they are, or else the nearest thing that can be recovered."""
     fallback = None
-    for one in (one for one in places if not one.is_signed):
+    for number, one in enumerate(places):
+        if one.is_signed:
+            continue
         if one.is_raw:
-            if one.place != "X":
+            if number:
                 progress.note(f"X is not raw counts, so those in {one.place} were used.")
             return one.values, one.features
         fallback = fallback or one

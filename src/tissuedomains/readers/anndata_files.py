@@ -48,13 +48,6 @@ def holds_samples(path: Path) -> bool:
         return True
 
 
-def obs_columns(path: Path) -> list[str]:
-    """Of an `.h5ad` file, without reading it."""
-    with reading(path, "AnnData"), h5py.File(path, "r") as file:
-        obs = file["obs"]
-        return list(obs) if isinstance(obs, h5py.Group) else list(obs.dtype.names)
-
-
 def _check_declared_size(path: Path, root: Any) -> None:
     matrix = root.get("X")
     # Some releases of anndata write a missing matrix as a value without a shape.

@@ -1,6 +1,7 @@
 """The one rule for matching a table's rows to a section's spots, by barcode."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -97,9 +98,9 @@ def read_by_barcode(
         table, key = table.set_index(table.columns[0]).T.reset_index(), 0
     elif in_header[key] or _is_like_its_cells(table.iloc[:, key]):
         table = _rows_of(sample, read_table(path, header=False, text=text))
-    elif counts_rows(table.iloc[:, key]) and count_matches(
-        barcodes, pd.Index(table.iloc[:, key])
-    ) < len(barcodes):
+    elif (
+        counts_rows(column := table.iloc[:, key]) and not _are_among(known, _as_text(column)).all()
+    ):
         raise InputError(
             f"No barcode in {path} matches the section: its rows are only numbered, and the "
             f"section has {examples(barcodes)}. Add those in a column called barcode."
@@ -117,10 +118,9 @@ def _rows_of(sample: str | None, table: pd.DataFrame) -> pd.DataFrame:
     if sample is None:
         return table
     for position, name in enumerate(table.columns):
-        # A table without a header has numbers for names.
-        if SECTION.fullmatch(words(name)) or (
-            isinstance(name, int) and 0 < name < table.shape[1] - 1
-        ):
+        # Without a header, the sample stands between the barcode and the label.
+        is_between = isinstance(name, int) and 0 < name < table.shape[1] - 1
+        if is_between or SECTION.fullmatch(words(name)):
             is_own = table.iloc[:, position].astype("str").str.casefold() == sample.casefold()
             if is_own.any():
                 return table.iloc[is_own.to_numpy(), np.arange(table.shape[1]) != position]
@@ -130,7 +130,7 @@ def _rows_of(sample: str | None, table: pd.DataFrame) -> pd.DataFrame:
 def _readings(table: pd.DataFrame, position: int, sample: str | None) -> list[pd.Series]:
     """A column's barcodes as they stand, with their field, and without the sample's name."""
     own = table.iloc[:, position].astype("str")
-    found = [own, row_names(table, position)]
+    found = [own] if (whole := row_names(table, position)).equals(own) else [own, whole]
     if sample:
         name = re.escape(sample)
         found.append(own.str.replace(rf"^{name}[-_:.]|[-_:.]{name}$", "", regex=True))
@@ -151,31 +151,37 @@ def barcode_column(table: pd.DataFrame, barcodes: pd.Index) -> int:
 
 def _matching_column(table: pd.DataFrame, known: pd.Index, sample: str | None) -> tuple[int, float]:
     """The column that matches. Row numbers match numeric IDs by chance, so they come last."""
+
+    def n_known(position: int) -> float:
+        return max(_n_known(names, known) for names in _readings(table, position, sample))
+
     likely = identifier_columns(table)
-    axes = coordinate_columns(table) or ()
-    others = [i for i in range(min(table.shape[1], 8)) if i not in (*likely, *axes)]
-    found = {
-        i: max(_n_known(names, known) for names in _readings(table, i, sample))
-        for i in [*likely, *others]
-    }
-    for position in others:
-        # So do measurements, unless nearly every one matches.
-        is_number = share_of_numbers(table.iloc[:, position]) > 0.5
-        if is_number and found[position] < 0.9 * min(len(table), len(known)):
-            found[position] = 0
-    named = {i: n for i, n in found.items() if not are_row_numbers(table.iloc[:, i])}
-    choices = named if any(named.values()) else found
-    most = max(choices.values(), default=0)
-    return next(((i, n) for i, n in choices.items() if n >= 0.9 * most), (0, 0))
+    numbers = [i for i in likely if are_row_numbers(table.iloc[:, i])]
+    found = {i: n_known(i) for i in likely if i not in numbers}
+    if not any(found.values()):
+        taken = (*likely, *(coordinate_columns(table) or ()))
+        for position in (i for i in range(min(table.shape[1], 8)) if i not in taken):
+            # So do measurements, unless nearly every one matches.
+            is_number = share_of_numbers(table.iloc[:, position]) > 0.5
+            if (n := n_known(position)) >= 0.9 * min(len(table), len(known)) or not is_number:
+                found[position] = n
+    if not any(found.values()):
+        found |= {i: n_known(i) for i in numbers}
+    return best_match(found) or (0, 0)
+
+
+def best_match(matches: Mapping[int, float]) -> tuple[int, float] | None:
+    """The first column that has about as many matches as any, and how many."""
+    most = max(matches.values(), default=0)
+    return next(((i, n) for i, n in matches.items() if n >= 0.9 * most), None)
 
 
 def _is_like_its_cells(column: pd.Series) -> bool:
     """Whether a header is a barcode that the section lacks, so that there is no header."""
     pattern = r"[ACGT]{8,}(-\d+)?|\d+"
-    return (
-        all(re.fullmatch(pattern, str(one)) for one in (column.name, column.iloc[0]))
-        and column.name != "0"
-    )
+    are_alike = all(re.fullmatch(pattern, str(one)) for one in (column.name, column.iloc[0]))
+    # pandas calls a column without a name 0.
+    return are_alike and column.name != "0"
 
 
 def _is_index(table: pd.DataFrame, position: int, key: int) -> bool:

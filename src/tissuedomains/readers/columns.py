@@ -7,6 +7,8 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tissuedomains.core.arrays import Bools
 from tissuedomains.readers.numerals import share_of_numbers
@@ -104,17 +106,18 @@ def words(name: object) -> str:
 
 def are_facts(names: pd.Index) -> Bools:
     """Which of a matrix's features describe the spots, such as `area`, and measure no molecule."""
-    names = names.astype("str")
-    spaced = (
-        names.str.replace(r"([a-z])([A-Z])", r"\1_\2", regex=True)
-        .str.lower()
-        .str.replace(r"[^a-z0-9µ]+", "_", regex=True)
-        .str.strip("_")
-    )
+    # pandas would parse these long patterns anew on every call.
+    text = pa.array(names.astype("str").fillna(""), pa.large_string())
+    spaced = pc.utf8_lower(pc.replace_substring_regex(text, "([a-z])([A-Z])", r"\1_\2"))
+    spaced = pc.utf8_trim(pc.replace_substring_regex(spaced, "[^a-z0-9µ]+", "_"), "_")
     # A worm's genes have names such as age-1.
-    facts = np.array(spaced.str.fullmatch(FACT) & ~names.str.fullmatch(r"[a-z]{3}-\d+"), bool)
-    derived = np.array(names.str.fullmatch(DERIVED), bool) & ~facts
+    facts = _match(spaced, FACT) & ~_match(text, r"[a-z]{3}-\d+")
+    derived = _match(text, DERIVED) & ~facts
     return facts | (derived if derived.sum() < (~facts).sum() / 2 else False)
+
+
+def _match(names: pa.Array, pattern: str) -> Bools:
+    return np.array(pc.match_substring_regex(names, f"^(?:{pattern})$"), bool)
 
 
 @lru_cache(1 << 16)

@@ -8,10 +8,9 @@ from anndata import AnnData
 
 from tissuedomains.core import keys
 from tissuedomains.core.errors import InputError, examples
-from tissuedomains.readers.barcodes import count_matches
+from tissuedomains.readers.barcodes import best_match, count_matches
 from tissuedomains.readers.columns import are_facts, coordinate_columns
 from tissuedomains.readers.coordinate_tables import as_facts, listed_spots, places_in
-from tissuedomains.readers.coordinate_tables import read_coordinates as read_coordinates
 from tissuedomains.readers.features import SYMBOL_COLUMNS
 from tissuedomains.readers.identifiers import (
     are_row_numbers,
@@ -20,7 +19,7 @@ from tissuedomains.readers.identifiers import (
     row_names,
 )
 from tissuedomains.readers.measured_columns import SET_ASIDE, holds_numbers, measured_columns
-from tissuedomains.readers.numerals import numeric_matrix as numeric_matrix
+from tissuedomains.readers.numerals import numeric_matrix
 from tissuedomains.readers.tables import find_column, read_table
 
 # Spatial Transcriptomics arrays name each spot by its place, such as 10x13.
@@ -58,7 +57,7 @@ def _n_placed(names: pd.Index | pd.Series, listed: pd.Index | None) -> int:
     return count_matches(names, listed)
 
 
-def _spot_column(table: pd.DataFrame, listed: pd.Index | None) -> tuple[int | None, int]:
+def _spot_column(table: pd.DataFrame, listed: pd.Index | None) -> tuple[int | None, float]:
     """The column that names the rows, and how many of them have a place."""
     likely = identifier_columns(table)
     placed = {i: _n_placed(row_names(table, i), listed) for i in likely}
@@ -71,9 +70,7 @@ def _spot_column(table: pd.DataFrame, listed: pd.Index | None) -> tuple[int | No
         and _n_placed(first, listed) >= 0.9 * len(table)
     ):
         return 0, len(table)
-    choices = named if any(named.values()) else placed
-    most = max(choices.values(), default=0)
-    return next(((i, n) for i, n in choices.items() if n >= 0.9 * most), (None, 0))
+    return best_match(named if any(named.values()) else placed) or (None, 0)
 
 
 def _has_places_in_rows(table: pd.DataFrame) -> bool:

@@ -42,7 +42,10 @@ def match_features(wanted: Iterable[object], offered: Iterable[object]) -> Ints:
 
     The same spelling pairs first, since a fly's `dl` and `Dl` are different genes.
     """
-    wanted, offered = _as_text(wanted), _as_text(offered)
+    return _paired(_as_text(wanted), _as_text(offered))
+
+
+def _paired(wanted: pd.Index, offered: pd.Index) -> Ints:
     if wanted.equals(offered):
         return np.arange(len(wanted))
     positions = _numbered(offered).get_indexer(_numbered(wanted))
@@ -51,7 +54,7 @@ def match_features(wanted: Iterable[object], offered: Iterable[object]) -> Ints:
         loose = _numbered(matchable(offered[free])).get_indexer(
             _numbered(matchable(wanted[unpaired]))
         )
-        positions[unpaired] = np.append(free, -1)[loose]
+        positions[unpaired] = np.concatenate([free, [-1]])[loose]
     return positions
 
 
@@ -67,18 +70,18 @@ def find_features(wanted: Iterable[object], features: pd.Index | pd.DataFrame) -
 
     Given an AnnData's `var`, it finds symbols and Ensembl IDs alike.
     """
-    wanted = _as_text(wanted)
+    listed = _as_text(wanted)
     namings = [features]
     if isinstance(features, pd.DataFrame):
         namings = [features.index, feature_names(features), find_column(features, ID_COLUMNS)]
-    positions = np.full(len(wanted), -1)
+    positions = np.full(len(listed), -1)
     for spelling in (_as_text, matchable):
         for naming in (one for one in namings if one is not None):
             if (missing := positions < 0).any():
                 names = spelling(naming)
                 first = np.flatnonzero(~names.duplicated())
-                found = names[first].get_indexer(spelling(wanted[missing]))
-                positions[missing] = np.append(first, -1)[found]
+                found = names[first].get_indexer(spelling(listed[missing]))
+                positions[missing] = np.concatenate([first, [-1]])[found]
     return positions
 
 

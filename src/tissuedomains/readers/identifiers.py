@@ -70,6 +70,7 @@ def identifier_columns(table: pd.DataFrame) -> list[int]:
         column = table.iloc[:, position]
         probe = column.iloc[:ROWS_TO_PROBE]
         is_varied = probe.nunique() > len(probe) / 2
+        kind: Kind | None
         if is_named and (is_varied or plain(name) != "id"):
             kind = Kind.NAMED
         elif share_of_numbers(column) < 0.5:

@@ -68,7 +68,8 @@ def read_list(path: Path) -> pd.Index:
     if len(table) == 1 and plain(first.iloc[0]) not in (*LIST_HEADERS, "x"):
         return pd.Index(first.dropna().astype(str))
     if first.notna().iloc[0] and not first.map(plain).isin([*LIST_HEADERS, "x"]).any():
-        return pd.Index(table.iloc[:, 0].dropna().astype(str))
+        is_numbered = table.shape[1] == 2 and counts_rows(table.iloc[:, 0].rename(""))
+        return pd.Index(table.iloc[:, int(is_numbered)].dropna().astype(str))
     table = read_table(path)
     if (names := find_column(table, LIST_HEADERS)) is None:
         # R writes a vector as a column x, after row numbers.

@@ -72,7 +72,8 @@ class Plan:
 
     @property
     def is_telling(self) -> bool:
-        return len(self._placed) > NEIGHBOURS and np.ptp(self.places[self._placed], axis=0).any()
+        placed = self.places[self._placed]
+        return len(placed) > NEIGHBOURS and bool(np.ptp(placed, axis=0).any())
 
     @cached_property
     def overview(self) -> Neighbourhoods:

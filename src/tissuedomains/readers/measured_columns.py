@@ -114,7 +114,7 @@ def _one_for_each_stain(names: pd.Index) -> dict[str, int]:
         statistic, rest = _without(STATISTICS, names[position])
         part, rest = _without(PARTS, rest)
         if statistic is not None and part is not None and (stain := rest.strip(" :_.")):
-            ranked.append((statistic, part, position, stain))
+            ranked.append((statistic, part, int(position), stain))
     if len(ranked) <= len(names) / 2:
         return {}
     best = {stain: position for *_, position, stain in sorted(ranked, reverse=True)}

@@ -88,7 +88,7 @@ def _divides(column: pd.Series, frames: Ints | None) -> bool:
 
 def _comes_in_blocks(groups: Ints) -> bool:
     """Joined sections follow each other in the rows, and cell types seldom do."""
-    return np.count_nonzero(np.diff(groups)) <= 2 * groups.max()
+    return bool(np.count_nonzero(np.diff(groups)) <= 2 * groups.max())
 
 
 def _are_sections(column: pd.Series, plan: Plan, *, is_stated: bool) -> bool:

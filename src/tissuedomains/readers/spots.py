@@ -31,6 +31,8 @@ def coordinates(adata: AnnData) -> Floats:
 
     Where each field of view counts from its own corner, the slide's coordinates are given instead.
     """
+    if (stated := keys.stated(adata.uns, "spatial_key")) in adata.obsm:
+        return _checked(np.asarray(adata.obsm[stated]))
     own = _matrix(adata, MATRICES)
     if own is not None:
         whole = _on_slide(adata)
@@ -125,7 +127,8 @@ def slide_record(adata: AnnData) -> Mapping[str, Any]:
         column = find_column(adata.obs, [name])
         if column is not None and str(column.iloc[0]) in records:
             # A field's picture does not fit the slide's coordinates.
-            is_moved = name in fields and np.array_equal(coordinates(adata), _on_slide(adata))
+            whole = _on_slide(adata) if name in fields else None
+            is_moved = whole is not None and np.array_equal(coordinates(adata), whole)
             return records[str(column.iloc[0])] if column.nunique() == 1 and not is_moved else {}
     raise InputError(
         f"uns['spatial'] holds several sections ({examples(records)}), and no column of obs says "

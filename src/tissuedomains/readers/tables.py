@@ -14,8 +14,6 @@ import pandas as pd
 
 from tissuedomains.core.errors import InputError, reading
 from tissuedomains.readers.numerals import DECIMAL_MARK, SEPARATOR, decimal_mark
-from tissuedomains.readers.numerals import as_numbers as as_numbers
-from tissuedomains.readers.numerals import numbers as numbers
 
 SEPARATORS = ("\t", ";", ",", "|", " ")
 LINES_TO_INSPECT = 60
