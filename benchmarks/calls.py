@@ -12,19 +12,26 @@ from scaling import N_DOMAINS, elsewhere, write_cells
 
 import tissuedomains as td
 
-N_CELLS = 300_000
+SIZES = (140_000, 1_400_000)
 
 
 def commands(source: Path, folder: Path) -> dict:
-    (names := folder / "names.csv").write_text("domain,name\n1,first\n")
-    out, labels = folder / "run", folder / "recut"
+    out, labels, marks = folder / "run", folder / "recut", folder / "marks.csv"
     lines = {
         "run --help": ["run", "--help"],
         "run": ["run", source, "--domains", N_DOMAINS, "-o", out],
         "run --labels-only, auto": ["run", source, "--labels-only", "-o", folder / "auto"],
         "predict --labels-only": ["predict", out, source, "--labels-only", "-o", folder / "new"],
         "recut --labels-only": ["recut", out, "--domains", 4, "--labels-only", "-o", labels],
-        "rename": ["rename", out, names, "-o", folder / "named"],
+        "refine --labels-only": [
+            "refine",
+            out,
+            "--marks",
+            marks,
+            "--labels-only",
+            "-o",
+            folder / "guided",
+        ],
         "compare": ["compare", out, labels],
     }
     return {name: measure([COMMAND, *words])[0] for name, words in lines.items()}
@@ -32,6 +39,11 @@ def commands(source: Path, folder: Path) -> dict:
 
 def calls(source: Path, folder: Path) -> dict:
     adata, model = td.read(source), folder / "model"
+    # The marks name 60 spots by their quadrant.
+    rows, places = np.random.default_rng(0).choice(adata.n_obs, 60, False), adata.obsm["spatial"]
+    quadrants = (places[rows] > np.median(places, axis=0)) @ [1, 2]
+    marks = pd.Series(quadrants, adata.obs_names[rows]).map("region {}".format)
+    marks.rename_axis("barcode").rename("domain").to_csv(folder / "marks.csv")
     work = {
         "read": lambda: td.read(source),
         "find_domains": lambda: td.find_domains(adata, N_DOMAINS, save_model=model),
@@ -41,6 +53,8 @@ def calls(source: Path, folder: Path) -> dict:
         "find_markers": lambda: td.find_markers(adata),
         "pseudobulk": lambda: td.pseudobulk(adata),
         "measure_domains": lambda: td.measure_domains(adata),
+        "refine": lambda: td.refine(adata, marks, key_added="guided"),
+        "write_results": lambda: td.write_results(adata, folder / "python"),
         "pl.domains": lambda: td.pl.domains(adata, save=folder / "domains.png"),
     }
     return {f"td.{name}": timed(call) for name, call in work.items()}
@@ -49,8 +63,11 @@ def calls(source: Path, folder: Path) -> dict:
 if __name__ == "__main__":
     data, table = Path(sys.argv[1]), {}
     with tempfile.TemporaryDirectory() as scratch:
-        elsewhere(write_cells, data, N_CELLS, cells := Path(scratch, "cells.h5ad"))
-        for name, source in {"cortex": data / "dlpfc/151673", "cells": cells}.items():
+        sources = {"cortex": data / "dlpfc/151673"}
+        for count in SIZES:
+            sources[f"{count:,}"] = Path(scratch, f"{count}.h5ad")
+            elsewhere(write_cells, data, count, sources[f"{count:,}"])
+        for name, source in sources.items():
             (folder := Path(scratch, name)).mkdir()
-            table[name] = commands(source, folder) | elsewhere(calls, source, folder)
+            table[name] = elsewhere(calls, source, folder) | commands(source, folder)
     print(np.round(pd.DataFrame(table), 2).to_string())

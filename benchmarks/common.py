@@ -41,6 +41,11 @@ def measure(command: list) -> tuple[float, float]:
     return seconds, usage.ru_maxrss / 2 ** (30 if sys.platform == "darwin" else 20)
 
 
+def compile_peers() -> None:
+    """Some installers leave this to the first run, which would flatter us."""
+    subprocess.run([PEER[0], "-m", "compileall", "-qq", PEER[0].parents[1] / "lib"], check=False)
+
+
 def save(table: pd.DataFrame, name: str) -> None:
     RESULTS.mkdir(exist_ok=True)
     table.to_csv(RESULTS / f"{name}.csv", index=False)

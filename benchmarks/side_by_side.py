@@ -5,12 +5,12 @@ import tempfile
 from pathlib import Path
 
 import pandas as pd
-from common import COMMAND, PEER, measure, reference, save, sections
+from common import COMMAND, PEER, compile_peers, measure, reference, save, sections
 from sklearn.metrics import adjusted_rand_score
 
 OURS = {"no-image": ["--no-image"], "image": [], "paper": ["--preset", "paper"]}
 PEERS = ("nichepca", "banksy")
-SINGLE_CELLS = ("merfish", "starmap", "baristaseq", "osmfish")
+SINGLE_CELLS = ("merfish", "starmap", "baristaseq", "osmfish", "ovary", "spleen_cells")
 
 
 def command(method: str, section, seed: int, folder: Path) -> list:
@@ -40,8 +40,9 @@ def main() -> None:
     parser.add_argument("--datasets", nargs="+")
     parser.add_argument("--seeds", type=int, default=3)
     asked = parser.parse_args()
-    table = sections(asked.data)
+    table = sections(asked.data).dropna(subset="annotation").astype({"n_domains": int})
     table = table[table["dataset"].isin(asked.datasets or table["dataset"])]
+    compile_peers()
     for method in asked.methods:
         run(method, next(table.itertuples()), 0)  # Warms the disk cache and any compiled code.
     rows = []
