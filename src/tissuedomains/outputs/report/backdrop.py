@@ -29,17 +29,8 @@ def stored_backdrop(adata: AnnData, label: str, layout: Layout, most_pixels: flo
 def scan_backdrop(scan: Scan, layout: Layout, most_pixels: float) -> Json:
     """The part of the scan under the spots, as sharp as fits."""
     margin = MARGIN_IN_RADII * layout.radius
-    ends = [(-margin, side + margin) for side in layout.places.max(axis=0).tolist()]
-    corners = layout.coordinates(np.array([[x, y] for x in ends[0] for y in ends[1]]))
-    pixels = transforms.apply(scan.matrix, corners).clip(0, scan.slide.size)
-    area = max(np.ptp(pixels, axis=0).prod(), most_pixels)
-    # Scans store their smaller copies at powers of two.
-    reduction = 2 ** int(np.ceil(np.log2(area / most_pixels) / 2))
-    left, top = (int(end) // reduction * reduction for end in pixels.min(axis=0))
-    right, bottom = (int(end) for end in pixels.max(axis=0))
-    shift = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
-    image = scan.region((left, top, right, bottom), reduction)
-    return _backdrop(image, transforms.scaling(1 / reduction) @ shift @ scan.matrix, layout)
+    corners = np.array([[-margin, -margin], layout.places.max(axis=0) + margin])
+    return _backdrop(*scan.around(layout.coordinates(corners), most_pixels), layout)
 
 
 def _backdrop(image: Image.Image, to_pixels: Floats, layout: Layout) -> Json:

@@ -1,5 +1,6 @@
 """What the page says of each domain: size, markers, quality and findings."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from tissuedomains.analysis.agreement import score
 from tissuedomains.analysis.markers import RankSums, best_markers, rank_sums
 from tissuedomains.api.explain import Shapes
 from tissuedomains.core.arrays import Bools, Floats, Ints
-from tissuedomains.outputs.report.findings import findings
+from tissuedomains.outputs.report.findings import findings, structure_findings
 from tissuedomains.outputs.report.packing import Json
 from tissuedomains.outputs.report.section import Contents
 
@@ -30,11 +31,12 @@ class Describer:
     """The codes of the domains that `shapes` measured. The leaves nest in them."""
     shapes: Shapes
     is_marked: Bools
+    known_sums: Sequence[RankSums] | None = None
     _medians: dict[bytes, dict[str, float]] = field(default_factory=dict)
 
     @cached_property
-    def rank_sums(self) -> list[RankSums]:
-        return [
+    def rank_sums(self) -> Sequence[RankSums]:
+        return self.known_sums or [
             rank_sums(pool.expression, self.leaves[pool.rows[0]], self.n_leaves)
             for pool in self.contents.pools
         ]
@@ -56,6 +58,10 @@ class Describer:
         each = measured["area"] / measured["spots"].clip(lower=1)
         return self._sizes * each.to_numpy()[self._parents]
 
+    @cached_property
+    def _structures(self) -> dict[int, Json]:
+        return structure_findings(self.contents, self.shapes.territory, self.labels)
+
     def describe(self, groups: Ints, confidence: Floats) -> Json:
         """For the domains in which leaf i has the code `groups[i]`."""
         labels, count = np.append(groups, -1)[self.leaves], int(groups.max()) + 1
@@ -65,6 +71,8 @@ class Describer:
             if not (own := (groups == code) & (self._sizes > 0)).any():
                 domains.append(None)
                 continue
+            if len(parents := np.unique(self._parents[own])) == 1 and not self._is_part(own):
+                found[code].append(self._structures[parents[0]])
             facts = self._quality(own) | {"confidence": _median(confidence[labels == code])}
             doubts = {
                 "it has few counts": facts.get("counts", np.inf)
@@ -87,13 +95,15 @@ class Describer:
             self._medians[key] = {name: one for name, one in medians.items() if np.isfinite(one)}
         return self._medians[key]
 
+    def _is_part(self, leaves: Bools) -> bool:
+        """Whether they leave out some of a measured domain that they lie in."""
+        kin = np.isin(self._parents, self._parents[leaves]) & (self._sizes > 0)
+        return bool((kin & ~leaves).any())
+
     def _area(self, leaves: Bools) -> str:
         area = self._areas[leaves].sum()
-        is_part = (
-            np.isin(self._parents, self._parents[leaves]) & ~leaves & (self._sizes > 0)
-        ).any()
         if self.shapes.unit == "µm":
-            return f"{'about ' * int(is_part)}{area / 1e6:,.3g} mm²"
+            return f"{'about ' * self._is_part(leaves)}{area / 1e6:,.3g} mm²"
         return f"{area / (self._areas.sum() or 1):.0%} of the area"
 
     def _markers(self, groups: Ints, count: int) -> list[list[Json]]:

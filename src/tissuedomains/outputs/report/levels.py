@@ -27,10 +27,16 @@ class Levels:
 
     leaves: Ints
     """Each spot's domain at the finest count, or -1."""
+    groups: Ints
+    """Each leaf's code in the result's own labels."""
     confidences: list[Floats]
     """For each count, each spot's confidence."""
     fit: Json
     """What the sections share: for each count, its domains and the domain of each leaf."""
+
+    @property
+    def n_leaves(self) -> int:
+        return len(self.groups)
 
 
 def count_range(count: int) -> range:
@@ -80,7 +86,8 @@ def levels_of(samples: Sequence[Section], key: ResultKeys) -> list[Levels]:
         "id": fingerprint(samples, key),
         "levels": _described(groups, np.array(sizes), stored.names, colours),
     }
-    return [Levels(leaves, sure, fit) for leaves, sure in parts]
+    own_codes = stored.all_domains.labels[examples]
+    return [Levels(leaves, own_codes, sure, fit) for leaves, sure in parts]
 
 
 def _described(

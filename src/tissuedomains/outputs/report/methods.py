@@ -29,11 +29,12 @@ CLUSTERINGS = {
 
 
 def methods(
-    label: str, record: Mapping[str, Any], has_markers: bool, tests: Sequence[Mapping[str, Any]]
+    record: Mapping[str, Any], has_markers: bool, tests: Sequence[Mapping[str, Any]]
 ) -> tuple[str, list[str]]:
     """The paragraph and its references."""
     settings = record["settings"]
-    sentences = _of_domains(record) if label == "domain" else _of_regions(record)
+    is_morphology = "region_clustering" in settings
+    sentences = _of_regions(record) if is_morphology else _of_domains(record)
     if record.get("n_batches", 1) > 1:
         sentences.append(
             f"The {record['n_sections']} sections were fitted together, and the embedding was "
@@ -46,10 +47,12 @@ def methods(
             f"The {record['recut_from']} clusters were then regrouped into "
             f"{record['n_domains']} without refitting."
         )
+    if "guided" in record:
+        sentences.append(_of_guidance(record["guided"]))
     if has_markers:
         sentences.append(
             "Markers were ranked by a Wilcoxon rank-sum test of log-normalised counts against all "
-            "other spots of their section, with tie correction and Benjamini–Hochberg adjustment."
+            "other spots of their section, with tie correction."
         )
     if tests:
         genes = ", and genes by PyDESeq2 on summed counts" * any("genes" in one for one in tests)
@@ -61,7 +64,7 @@ def methods(
         f"The analysis used tissuedomains {__version__} "
         f"({settings['preset']} preset, seed {settings['seed']})."
     )
-    return " ".join([opening, *sentences]), [PROUST if label == "domain" else MORPHOLOGY]
+    return " ".join([opening, *sentences]), [MORPHOLOGY if is_morphology else PROUST]
 
 
 def _of_domains(record: Mapping[str, Any]) -> list[str]:
@@ -102,6 +105,19 @@ def _of_domains(record: Mapping[str, Any]) -> list[str]:
     if settings["vote"]:
         sentences.append(f"Labels were refined by a vote of the {settings['vote']} nearest spots.")
     return sentences
+
+
+def _of_guidance(guided: Mapping[str, Any]) -> str:
+    source = "lists of marker genes" if "markers" in guided else "the user's marks"
+    accuracy = (
+        f" Strokes left out in turn were predicted with an accuracy of {guided['accuracy']:.0%}."
+        if guided.get("accuracy") is not None
+        else ""
+    )
+    return (
+        f"The result was then guided by {source}: the names of {guided['n_marks']:,} spots were "
+        f"spread to the others by kernel ridge regression on the unguided fit.{accuracy}"
+    )
 
 
 def _of_regions(record: Mapping[str, Any]) -> list[str]:

@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tissuedomains.analysis.markers import RankSums
 from tissuedomains.api.explain import Shapes
+from tissuedomains.api.pooling import Pool
 from tissuedomains.cohort.section import Section
 from tissuedomains.outputs.report.backdrop import scan_backdrop, stored_backdrop
 from tissuedomains.outputs.report.facts import Describer
@@ -41,15 +43,22 @@ class SectionPart:
     is_cells: bool
 
 
-def report_section(run: Run, sample: Section, levels: Levels, shapes: Shapes) -> SectionPart:
+def report_section(
+    run: Run,
+    sample: Section,
+    levels: Levels,
+    shapes: Shapes,
+    *,
+    pools: Sequence[Pool] | None = None,
+    sums: Sequence[RankSums] | None = None,
+) -> SectionPart:
+    """Give the section's `pools`, and their rank `sums` by leaf, if they are at hand."""
     share, key, obs = 1 / len(run.samples), run.key, sample.adata.obs
-    contents = Contents(sample, key, int(MOST_SPOTS * share))
+    contents = Contents(sample, key, int(MOST_SPOTS * share), pools)
     shown, cuts = contents.layout.shown, levels.fit["levels"]
     is_marked = obs[key.marks].notna().to_numpy() if key.marks in obs else np.zeros(len(obs), bool)
     labels = obs[key.label].cat.codes.to_numpy()
-    describer = Describer(
-        contents, levels.leaves, len(cuts[0]["groups"]), labels, shapes, is_marked
-    )
+    describer = Describer(contents, levels.leaves, levels.n_leaves, labels, shapes, is_marked, sums)
     details = [
         describer.describe(np.array(cut["groups"]), confidence)
         for cut, confidence in zip(cuts, levels.confidences, strict=True)
@@ -64,9 +73,9 @@ def report_section(run: Run, sample: Section, levels: Levels, shapes: Shapes) ->
     }
     counts, room = [], MOST_ENTRIES * share
     assays = list(zip(contents.pools, describer.rank_sums, section["assays"], strict=True))
-    for pool, sums, assay in assays:
+    for pool, ranks, assay in assays:
         listed = _listed([details[found], *details], pool.assay)
-        kept, values = stored_counts(pool, sums, listed, shown, room / len(assays))
+        kept, values = stored_counts(pool, ranks, listed, shown, room / len(assays))
         assay["stored"] = None if kept is None else packed(kept, "uint32")
         counts.append(values)
     markers = {

@@ -18,6 +18,7 @@ from tissuedomains.images.opening import open_slide
 from tissuedomains.images.overview import Overview
 from tissuedomains.images.slide import BLOCK, COLOUR_NAMES, Slide
 from tissuedomains.readers.pictures import MOST_CHANNELS, Picture
+from tissuedomains.spatial import transforms
 
 type Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels at full resolution."""
@@ -35,6 +36,19 @@ class Scan:
         planes = Overview(self.slide).pixels()[:MOST_CHANNELS]
         axis = None if self.slide.channel_names == COLOUR_NAMES else (1, 2)
         return np.maximum(np.percentile(planes, 99.7, axis=axis, keepdims=True), 1e-30)
+
+    def around(self, bounds: Floats, most_pixels: float) -> tuple[Image.Image, Floats]:
+        """The part between two corners in the spots' coordinates, and the matrix to its pixels."""
+        corners = np.array([[x, y] for x in bounds[:, 0] for y in bounds[:, 1]])
+        pixels, size = transforms.apply(self.matrix, corners), np.array(self.slide.size)
+        low = pixels.min(axis=0).clip(0, size - 1).astype(int)
+        high = np.ceil(pixels.max(axis=0)).clip(low + 1, size).astype(int)
+        # Scans store their smaller copies at powers of two.
+        reduction = 2 ** max(int(np.ceil(np.log2((high - low).prod() / most_pixels) / 2)), 0)
+        (left, top), (right, bottom) = (low // reduction * reduction).tolist(), high.tolist()
+        shift = np.array([[1, 0, -left], [0, 1, -top], [0, 0, 1]])
+        image = self.region((left, top, right, bottom), reduction)
+        return image, transforms.scaling(1 / reduction) @ shift @ self.matrix
 
     def region(self, box: Box, reduction: int) -> Image.Image:
         """Read in strips that shrink as they come, so a scan without a pyramid fits in memory."""

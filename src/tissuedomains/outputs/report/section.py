@@ -1,23 +1,33 @@
 """One section as the page shows it, in the report and in the viewer alike."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from tissuedomains.analysis.signatures import spot_scores
 from tissuedomains.api.explain import known_scale
 from tissuedomains.api.pooling import Pool, pools
 from tissuedomains.cohort.section import Section
 from tissuedomains.core.arrays import Floats
+from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
+from tissuedomains.core.progress import Progress
+from tissuedomains.outputs.kept import GRADIENTS, kept_cell_types, kept_signatures
 from tissuedomains.outputs.report.layers import Layer
 from tissuedomains.outputs.report.layout import Layout
 from tissuedomains.outputs.report.packing import Json, packed, packed_json
 from tissuedomains.readers import spots
+from tissuedomains.readers.cell_types import CellTypes
+from tissuedomains.readers.gene_sets import membership
 
 FACTOR_GENES = 5
+# A library of gene sets is scored whole, but only so many can be mapped.
+MOST_LAYERS = 50
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,7 @@ class Contents:
     sample: Section
     key: ResultKeys
     most_spots: int | None = None
+    known_pools: Sequence[Pool] | None = None
 
     @property
     def adata(self) -> AnnData:
@@ -37,8 +48,8 @@ class Contents:
         return Layout.of(spots.coordinates(self.adata), self.most_spots)
 
     @cached_property
-    def pools(self) -> list[Pool]:
-        return pools(self.adata, self.key.label)
+    def pools(self) -> Sequence[Pool]:
+        return self.known_pools or pools(self.adata, self.key.label)
 
     @cached_property
     def quality(self) -> dict[str, Floats]:
@@ -66,12 +77,67 @@ class Contents:
         return {f"Factor {factor}": ", ".join(own[:FACTOR_GENES]) for factor, own in genes}
 
     @cached_property
+    def cell_types(self) -> CellTypes | None:
+        return kept_cell_types(self.adata, self.key)
+
+    @cached_property
+    def signatures(self) -> pd.DataFrame | None:
+        """Rows × sets: the score of each, in the assay that measures most of its genes."""
+        sets, scores = kept_signatures(self.adata, self.key), {}
+        for pool in self.pools if sets else ():
+            with suppress(InputError):
+                members = membership(sets, pool.genes, Progress())
+                values = spot_scores(pool.expression, members.to_numpy())
+                for name, own, size in zip(members, values.T, members.sum(), strict=True):
+                    if name not in scores or size > scores[name][0]:
+                        scores[name] = size, by_row(pool, own, np.nan)
+        return pd.DataFrame({name: own for name, (_, own) in scores.items()}) if scores else None
+
+    def cell_type_layer(self, name: str) -> str:
+        return "Cell types" if self._has_one_type_each else f"Share of {name}"
+
+    def signature_layer(self, name: str) -> str | None:
+        is_mapped = self.signatures is not None and name in self.signatures.columns[:MOST_LAYERS]
+        return f"{name} score" if is_mapped else None
+
+    @cached_property
+    def _has_one_type_each(self) -> bool:
+        return self.cell_types is not None and np.diff(self.cell_types.amounts.indptr).max() <= 1
+
+    def _cell_type_layers(self, types: CellTypes) -> list[Layer]:
+        totals = types.amounts.sum(axis=1)
+        codes = np.where(totals > 0, types.amounts.argmax(axis=1), -1)
+        commonest = Layer("Cell types", pd.Categorical.from_codes(codes, types.names))
+        if self._has_one_type_each:
+            return [commonest]
+        shares = types.amounts.toarray().T / np.where(totals > 0, totals, np.nan)
+        each = (
+            Layer(self.cell_type_layer(name), own, "share of the spot", "Cell types")
+            for name, own in zip(types.names, shares, strict=True)
+        )
+        return [replace(commonest, unit="the commonest in each spot"), *each]
+
+    @cached_property
     def layers(self) -> list[Layer]:
         found = []
         if self.sample.reference is not None:
             found.append(Layer("Annotation", pd.Categorical(self.sample.reference)))
         if self.quality:
             found.append(Layer("Total counts", self.quality["counts"], "counts"))
+        if self.cell_types:
+            found += self._cell_type_layers(self.cell_types)
+        gradient = self.adata.uns[self.key.label].get(GRADIENTS)
+        if gradient is not None and self.key.position in self.adata.obs:
+            name = "Depth" if len(gradient["layers"]) else "Distance from the border"
+            found.append(
+                Layer(name, self.adata.obs[self.key.position].to_numpy(), gradient["unit"])
+            )
+        if self.signatures is not None:
+            for name, values in self.signatures.items():
+                if layer := self.signature_layer(name):
+                    found.append(
+                        Layer(layer, values.to_numpy(), "standard deviations", "Signatures")
+                    )
         if self.factors is not None:
             for name, values in self.factors.items():
                 unit = f"share of counts: {self.factor_genes.get(name, '')}".removesuffix(": ")

@@ -15,6 +15,7 @@ from tissuedomains.core import keys
 from tissuedomains.outputs.report.identity import COLOURS
 from tissuedomains.outputs.report.methods import methods
 from tissuedomains.outputs.report.packing import Json, as_json
+from tissuedomains.outputs.report.profiles import gradient_table
 from tissuedomains.plotting.colours import UNLABELLED
 
 IMPORT = re.compile(r'^import \{[^}]*\} from "\./(\w+\.js)";\n', re.MULTILINE)
@@ -44,7 +45,7 @@ def render(
         "palette": COLOURS,
         "unlabelled": UNLABELLED,
     }
-    paragraph, references = methods(key.label, record, has_markers, tests)
+    paragraph, references = methods(record, has_markers, tests)
     templates = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -57,6 +58,7 @@ def render(
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         tests=tests,
+        gradients=gradient_table(record) if key.position in samples[0].adata.obs else None,
         notes=list(dict.fromkeys([*record["notes"], *notes])),
         methods=paragraph,
         references=references,

@@ -49,7 +49,7 @@ async function show(section, labelling) {
   const draft = state.draft && !has(state.draft.id) ? state.draft : null;
   const chosen = has(state.chosen) || draft?.id === state.chosen ? state.chosen : null;
   change({
-    ...(section !== state.section && { section }),
+    ...(section !== state.section && { section, facts: new Map() }),
     labelling,
     details: null,
     draft,
@@ -61,7 +61,11 @@ async function show(section, labelling) {
     const details = await state.source
       .details(section.index)
       .catch((error) => toast(error.message, true));
-    if (details && labelling === state.labelling) change({ details });
+    if (!details || labelling !== state.labelling) return;
+    change({
+      details,
+      facts: new Map(labelling.domains.map(({ id }, code) => [id, details.domains[code]])),
+    });
   }, DETAILS_DELAY);
 }
 
@@ -84,8 +88,12 @@ export const colourBy = (wanted) =>
 async function applyStep(step, section) {
   const labelling = await state.source.edit({ ...step, section });
   // On the server a domain's id is its name.
-  if (overview.live && step.kind === "rename" && step.domain === state.chosen)
-    state.chosen = step.name;
+  if (overview.live && step.kind === "rename") {
+    if (step.domain === state.chosen) state.chosen = step.name;
+    if (!state.facts.has(step.name)) state.facts.set(step.name, state.facts.get(step.domain));
+  }
+  // A chosen domain would dim the very change that the user asked to see.
+  if (["split", "count"].includes(step.kind)) state.chosen = null;
   await show(state.section, labelling);
 }
 
@@ -112,10 +120,8 @@ export function rename(domain, text) {
   const name = text.trim();
   if (!name || name === domain.name) return change({ chosen: state.chosen });
   if (domain === state.draft) return startDomain(name);
-  if (listedDomains().some((other) => other.name === name)) {
-    toast(
-      `${overview.title} with one name ${overview.live ? "have merged" : "will merge when you apply the names"}.`,
-    );
+  if (!overview.live && listedDomains().some((other) => other.name === name)) {
+    toast(`${overview.title} with one name will merge when you apply the names.`);
   }
   return edit({ kind: "rename", domain: domain.id, name });
 }

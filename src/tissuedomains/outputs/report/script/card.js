@@ -68,7 +68,7 @@ function changeButtons(domain, hasSpots) {
       "data-key": "merge",
       onchange: () => rename(domain, merge.value),
     },
-    element("option", { value: "", hidden: true }, "Merge into…"),
+    element("option", { value: "", hidden: true }, "Merge…"),
     others.map(({ name }) => element("option", { value: name }, name)),
   );
   return element(
@@ -82,8 +82,19 @@ function changeButtons(domain, hasSpots) {
   );
 }
 
+/** A domain that has only a number is offered the name of its best signature. */
+function proposal(domain, facts) {
+  const best = facts.findings.flatMap(({ entries }) => entries).find(({ isName }) => isName);
+  const isFree = best && !state.labelling.domains.some(({ name }) => name === best.name);
+  if (!isFree || !/^\d+$/.test(domain.name)) return [];
+  const onclick = () => rename(domain, best.name);
+  return [
+    element("button", { className: "link", onclick }, `Name it ${best.name}, its best signature`),
+  ];
+}
+
 export function domainCard(domain, code, spots) {
-  const facts = state.details?.domains[code];
+  const facts = state.facts.get(domain.id);
   const card = element(
     "div",
     { className: "card" },
@@ -103,6 +114,7 @@ export function domainCard(domain, code, spots) {
   ];
   card.append(
     element("p", { className: "quiet" }, numbers.filter(Boolean).join(" · ")),
+    ...proposal(domain, facts),
     ...facts.doubts.map((doubt) =>
       element("p", { className: "doubt" }, `Check this one: ${doubt}.`),
     ),

@@ -94,5 +94,5 @@ export async function suggestPlace() {
   const near = Math.min(camera.width, camera.height) / (2 * SPOTS_AROUND * state.section.radius);
   if (!camera.isFitted || near > camera.scale)
     camera.moveTo(...place, Math.max(near, camera.scale));
-  change({ suggestion: place, tool: "brush" });
+  change({ suggestion: place, tool: "brush", chosen: null });
 }

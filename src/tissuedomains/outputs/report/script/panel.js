@@ -13,7 +13,10 @@ export function sizesHere() {
 function domainRow(domain, code, sizes) {
   const isChosen = domain.id === state.chosen;
   const spots = sizes[code] ?? 0;
-  const markers = state.details?.domains[code]?.markers.slice(0, 3).map(({ name }) => name);
+  const markers = state.facts
+    .get(domain.id)
+    ?.markers.slice(0, 3)
+    .map(({ name }) => name);
   const share = spots ? percent(spots / sizes.reduce((sum, size) => sum + size)) : "–";
   const onclick = () => change({ chosen: isChosen ? null : domain.id });
   const head = element(
@@ -46,7 +49,8 @@ function listDomains() {
   if (press.isDown) return;
   const sizes = sizesHere();
   const field = () => byId("domains").querySelector(".name input");
-  const typing = state.chosen === listedChoice && field() === document.activeElement && field();
+  const typing =
+    state.chosen === listedChoice && field() === document.activeElement ? field() : null;
   const [text, start, end] = [typing?.value, typing?.selectionStart, typing?.selectionEnd];
   // Replacing the field must not count as leaving it.
   if (typing) typing.onblur = null;
@@ -58,6 +62,7 @@ function listDomains() {
     Object.assign(field(), { value: text }).setSelectionRange(start, end);
     field().dataset.isTyped = "yes";
   }
+  byId("domains").classList.toggle("stale", !state.details);
   if (state.chosen !== listedChoice)
     byId("domains").querySelector(".chosen")?.scrollIntoView({ block: "nearest" });
   listedChoice = state.chosen;

@@ -12,6 +12,8 @@ export const state = {
   labelling: null,
   /** Markers and other findings, by domain. Null while they are on their way. */
   details: null,
+  /** The latest of those by the domain's id, which stand in until the new ones come. */
+  facts: new Map(),
   /** What the user asked to colour by: `{kind}`, with a `name` for a layer or a feature. */
   colourBy: { kind: "domains" },
   /** That request as colours and a legend. */

@@ -1,7 +1,7 @@
 // The controls over the map, and their keys.
 
 import { colourBy, edit, openSection } from "./actions.js";
-import { byId, element, fill, swatch } from "./dom.js";
+import { byId, element, fill, swatch, toast } from "./dom.js";
 import { camera } from "./map.js";
 import { suggestPlace } from "./painting.js";
 import { change, chosenDomain, isPainting, overview, state, watch } from "./state.js";
@@ -30,12 +30,8 @@ function hint() {
   const domain = chosenDomain();
   const name = domain && element("strong", {}, swatch(domain.colour), domain.name);
   if (state.tool === "eraser") return ["Drag over marks to remove them"];
-  if (state.suggestion)
-    return [
-      `Least sure in the ring. Choose its ${overview.noun} and paint it`,
-      name && " as ",
-      name,
-    ];
+  if (state.suggestion && !name)
+    return [`Which ${overview.noun} is in the ring? Choose it in the list, then paint`];
   if (name)
     return [
       state.tool === "lasso" ? "Draw around tissue that is " : "Paint over tissue that is ",
@@ -106,6 +102,8 @@ export function setUpToolbar() {
   watch(["section"], () => {
     byId("section").selectedIndex = state.section.index;
     byId("fading").hidden = !state.section.picture;
+    const { missingScan } = state.section;
+    if (missingScan) toast(`The scan is no longer at ${missingScan}, so a small copy is shown.`);
   });
   watch(["section", "colourBy"], listColourings);
   watch(["tool", "brush", "chosen", "suggestion"], showTool);

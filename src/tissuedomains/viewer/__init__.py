@@ -1,0 +1,1 @@
+"""The local server behind `tissuedomains view`. Its page is the report's."""
