@@ -25,6 +25,12 @@ LAYERS = [
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 STORED = Path(__file__).parent / "stored"
+HIDDEN = [*chain(*errors.EXTRAS.values()), "dask", "numba", "scanpy", "spatialdata"]
+WITHOUT_EXTRAS = f"""
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *more: None if name in {HIDDEN} else find(name, *more)
+"""
 
 
 def test_imports_point_only_up_the_layers():
@@ -111,10 +117,7 @@ def test_an_install_runs_outside_the_checkout_without_its_extras(tmp_path, sourc
     else:
         pytest.skip("this is no git checkout")
     run(*pip, "install", *alone, "--no-compile", "--target", "installed", package)
-    hidden = [*chain(*errors.EXTRAS.values()), "dask", "numba", "scanpy", "spatialdata"]
-    (tmp_path / "installed/sitecustomize.py").write_text(
-        f"import sys; sys.modules.update(dict.fromkeys({hidden}))"
-    )
+    (tmp_path / "installed/sitecustomize.py").write_text(WITHOUT_EXTRAS)
     installed = os.environ | {"PYTHONPATH": str(tmp_path / "installed")}
     where = run(sys.executable, "-c", "import tissuedomains as t; print(t.__file__)", env=installed)
     assert where.stdout.startswith(str(tmp_path))

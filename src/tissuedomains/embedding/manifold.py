@@ -26,6 +26,7 @@ def umap(points: Floats, n_dimensions: int, seed: int) -> Floats:
     with warnings.catch_warnings():
         # When its spectral start fails, it says so and takes a random one.
         warnings.filterwarnings("ignore", category=UserWarning, module="umap.spectral")
+        warnings.filterwarnings("ignore", "(?s).*Cannot cache compiled function")
         return reducer.fit_transform(points)
 
 
