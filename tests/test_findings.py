@@ -150,6 +150,14 @@ def test_touching_discs_are_split_at_their_neck_and_other_shapes_are_not():
     assert split["area"].sum() == pytest.approx(whole["area"].sum())
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_scattered_cells_leave_no_specks_along_a_clean_border(seed):
+    places = np.random.default_rng(seed).random((2000, 2))
+    adata = AnnData(obsm={"spatial": places}, shape=(len(places), 0))
+    adata.obs["domain"] = np.hypot(*(places % (1 / 3) - 1 / 6).T) < 0.1
+    assert td.find_structures(adata)["domain"].value_counts().to_dict() == {"True": 9, "False": 1}
+
+
 def test_loose_tissue_stays_whole_and_every_labelled_cell_has_a_structure():
     rng = np.random.default_rng(0)
     places = np.vstack(

@@ -9,6 +9,12 @@ from scipy.sparse.csgraph import connected_components
 
 from tissuedomains.analysis.geometry import STAIRCASE, Territory, labels_of_parts
 from tissuedomains.core.arrays import Floats, Ints, Sparse
+from tissuedomains.spatial.graph import nearest_spots
+
+# Pixels are too coarse to show every contact, and cut off specks of up to this many spots.
+SPECK, N_NEIGHBOURS = 3, 10
+# In spacings, and less than a square grid's diagonal.
+BESIDE = 1.3
 
 
 @dataclass(frozen=True)
@@ -45,9 +51,8 @@ def connected_runs(raster: Ints) -> Runs:
     )
     beside = beside.clip(0, len(flat) - 1)
     is_same = flat[beside] == flat[starts[own]]
-    pairs = own[is_same], np.searchsorted(starts, beside[is_same], "right") - 1
-    links = sparse.csr_array((np.ones(is_same.sum(), bool), pairs), (len(starts),) * 2)
-    return Runs(starts, connected_components(links, directed=False)[1])
+    others = np.searchsorted(starts, beside[is_same], "right") - 1
+    return Runs(starts, _components(own[is_same], others, len(starts)))
 
 
 def find_structures(
@@ -58,8 +63,7 @@ def find_structures(
     With `parts`, it is that of those, and no structure spans two of them.
     """
     parts = labels if parts is None else parts
-    runs = connected_runs(ground.codes)
-    pieces = _pieces_of_spots(ground, runs, coordinates, parts)
+    runs, pieces = _pieces_of_spots(ground, coordinates, parts)
     sizes = np.bincount(pieces[labels >= 0], minlength=runs.pieces.max() + 1)
     codes, kept = np.zeros(len(sizes), int), np.flatnonzero(sizes)
     codes[pieces[labels >= 0]] = labels[labels >= 0]
@@ -92,18 +96,29 @@ def find_structures(
     return Structures(of_spots, pd.DataFrame(columns), borders)
 
 
-def _pieces_of_spots(ground: Territory, runs: Runs, coordinates: Floats, labels: Ints) -> Ints:
-    """A spot whose pixel went to another label joins a piece beside it, or else stands alone."""
-    pixels = ground.pixels_of(coordinates)
+def _pieces_of_spots(ground: Territory, coordinates: Floats, labels: Ints) -> tuple[Runs, Ints]:
+    """A speck, or a spot whose pixel went to another label, joins a piece of its own beside it."""
+    runs, pixels = connected_runs(ground.codes), ground.pixels_of(coordinates)
+    pieces = runs.pieces_at(pixels)
     hidden = np.flatnonzero((ground.codes.take(pixels) != labels) & (labels >= 0))
-    around = (
-        pixels[hidden, None] + np.add.outer([-1, 0, 1], np.r_[-1:2] * ground.codes.shape[1]).ravel()
-    )
-    is_own = ground.codes.take(around) == labels[hidden, None]
-    pixels[hidden] = around[np.arange(len(hidden)), is_own.argmax(axis=1)]
-    pieces, alone = runs.pieces_at(pixels), hidden[~is_own.any(axis=1)]
-    pieces[alone] = runs.pieces.max() + 1 + np.arange(len(alone))
-    return pieces
+    pieces[hidden] = runs.pieces.max() + 1 + np.arange(len(hidden))
+    sizes = np.bincount(pieces, minlength=runs.pieces.max() + 1)
+    specks = np.flatnonzero((sizes[pieces] <= SPECK) & (labels >= 0))
+    if not len(specks) or len(labels) == 1:
+        return runs, pieces
+    distances, beside = nearest_spots(coordinates, N_NEIGHBOURS, specks)
+    is_close = (distances < BESIDE * ground.spacing) & (labels[beside] == labels[specks, None])
+    own, other = pieces[specks[np.nonzero(is_close)[0]]], pieces[beside[is_close]]
+    # Each joins only its largest neighbour, so that it cannot bridge two structures.
+    order = np.argsort(np.where(own == other, 0, -sizes[other]), kind="stable")
+    chosen = order[np.unique(own[order], return_index=True)[1]]
+    joined = _components(own[chosen], other[chosen], len(sizes))
+    return Runs(runs.starts, joined[runs.pieces]), joined[pieces]
+
+
+def _components(first: Ints, second: Ints, count: int) -> Ints:
+    links = sparse.csr_array((np.ones(len(first), bool), (first, second)), (count, count))
+    return connected_components(links, directed=False)[1]
 
 
 def _moments(ground: Territory, runs: Runs, count: int) -> Floats:

@@ -49,10 +49,11 @@ def composition(adata: Sections, cell_types: Sources, key: str = "domain") -> pd
 def cell_types_of(adata: Sections, sources: Sources, key: str) -> dict[str, CellTypes]:
     """By sample. Each has a column for every sample's types."""
     sections, owners = by_sample(adata, key), as_list(adata)
-    parts, lazy, is_ambiguous = all_parts(adata, key), unloaded(adata), False
+    lazy, is_ambiguous = unloaded(adata), False
     if isinstance(sources, Mapping):
         each = {str(name): source for name, source in sources.items()}
     elif isinstance(sources, list | tuple):
+        parts = all_parts(adata, key)
         pairs = zip(parts, sources, strict=False)
         each = {one.name: source for one, source in pairs if len(sources) == len(parts)}
     elif (
@@ -60,6 +61,7 @@ def cell_types_of(adata: Sections, sources: Sources, key: str) -> dict[str, Cell
         and len(owners) == 1
         and sources.index.equals(owners[0].obs_names)
     ):
+        parts = all_parts(adata, key)
         each = {one.name: sources if one.rows is None else sources.iloc[one.rows] for one in parts}
     else:
         first, *others = (one.obs_names for one in sections.values())

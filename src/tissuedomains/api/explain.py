@@ -144,15 +144,14 @@ class Ground:
 
 
 def ground_of(adata: AnnData, key: str) -> Ground:
+    """Of one section."""
     labels, places = labels_of(adata, key), spots.coordinates(adata)[:, :2].astype(float)
-    if stored_samples(adata, key):
-        raise InputError("This AnnData holds several sections. Measure one at a time.")
     placed = np.isfinite(places).all(axis=1)
     places, codes = places[placed], labels.cat.codes.to_numpy(int)[placed]
     if not (codes >= 0).any():
         raise InputError(f"No spot has both coordinates and a label in obs[{key!r}].")
     areas = territory(places, codes)
-    return Ground(labels.cat.categories, placed, places, codes, areas, known_scale(adata, key))
+    return Ground(labels.cat.categories, placed, places, codes, areas, _scale(adata, key))
 
 
 @dataclass(frozen=True)
@@ -176,7 +175,7 @@ class Shapes:
 def measure_domains(adata: Sections, key: str = "domain") -> Shapes:
     """Areas, shared borders and each spot's distance to its border, in the plane of x and y."""
     section, *others = as_list(adata)
-    if others:
+    if others or stored_samples(section, key):
         raise InputError("These are several sections. Measure one at a time.")
     ground, labels = ground_of(section, key), section.obs[key].astype("category")
     names, raster, scale = labels.cat.categories, ground.territory, ground.scale
@@ -196,9 +195,11 @@ def measure_domains(adata: Sections, key: str = "domain") -> Shapes:
 
 def known_scale(adata: AnnData, key: str) -> float | None:
     """Microns in a unit of the coordinates, from the result under `key` or from the platform."""
+    return None if stored_samples(adata, key) else _scale(adata, key)
+
+
+def _scale(adata: AnnData, key: str) -> float | None:
     record, places = adata.uns.get(key), spots.coordinates(adata)
-    if stored_samples(adata, key):
-        return None
     if isinstance(record, dict) and "microns_per_unit" in record:
         return float(record["microns_per_unit"])
     # The record of an AnnData with several sections has no scale, but has what the user stated.
