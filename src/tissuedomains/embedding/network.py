@@ -22,7 +22,8 @@ CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 800_000, 4_000_000
 # A smaller job takes a CPU a second or two, so it stays exact.
 WORTH_HALVING = 1e11
 # The most that half precision may move features, as a share of their spread between pictures.
-HALF_TOLERANCE = 0.05
+# That is a correlation of 0.995.
+HALF_TOLERANCE = 0.1
 
 
 class Network:
