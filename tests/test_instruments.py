@@ -22,6 +22,7 @@ from tissuedomains.readers import chunks, molecules
 from tissuedomains.readers.bundled import bundled_picture, microns_per_unit
 from tissuedomains.readers.samples import rows_by_sample
 from tissuedomains.readers.section import may_hold_samples, separate_inputs
+from tissuedomains.readers.space_ranger import read_positions
 from tissuedomains.readers.spatial_data import is_spatial_data, placed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[zZ]arr")
@@ -168,6 +169,12 @@ def test_another_samples_positions_are_refused_and_an_edited_tissue_is_not(spots
     assert read(x < 150).n_obs == (300 if name == "raw" else 240)
     with pytest.raises(td.InputError, match="another sample's: it puts 60 barcodes"):
         read((x >= 30) & (x < 150))
+
+
+@pytest.mark.parametrize("row", ["{},1.0,0.0,0.0,2427.0,{}811.0", "{};1;0;0;2.427;{}.811"])
+def test_positions_without_a_header_as_spreadsheets_save_them(tmp_path, row):
+    (path := tmp_path / "p.csv").write_text("\n".join(row.format(f"s{n}", n) for n in (1, 2)))
+    assert read_positions(path).to_numpy()[:, -2:].tolist() == [[2427, 1811], [2427, 2811]]
 
 
 def test_another_runs_numbered_cells_are_refused(spots, tmp_path):

@@ -51,32 +51,6 @@ def read_patches(
     return patches
 
 
-def window_means(
-    level: Level, n_channels: int, lows: Floats, highs: Floats, progress: Progress
-) -> Floats:
-    """Windows × channels: the mean between x, y corners. Made for levels with many channels."""
-    size = (level.width, level.height)
-    lows, highs = lows.clip(0, size), highs.clip(0, size)
-    means = np.zeros((len(lows), n_channels), np.float32)
-    tasks = list(spots_by_block(level, lows, highs))
-    for (rows, columns), windows in progress.track(tasks, len(tasks)):
-        values = level.read(rows, columns, range(n_channels)).reshape(n_channels, -1)
-        for part in np.array_split(
-            windows, len(windows) * values.shape[1] // (16 * BATCH_VALUES) + 1
-        ):
-            across, down = (
-                pixel_shares(
-                    lows[part, axis] - span.start,
-                    highs[part, axis] - span.start,
-                    span.stop - span.start,
-                    1,
-                )
-                for axis, span in enumerate((columns, rows))
-            )
-            means[part] += (down.mT * across).reshape(len(part), -1) @ values.T
-    return means
-
-
 def spots_by_block(
     level: Level, lows: Floats, highs: Floats
 ) -> Iterator[tuple[tuple[slice, slice], Ints]]:

@@ -46,16 +46,18 @@ def _check_size(file: IO[bytes], n_values: int) -> None:
 
 def decode_picture(file: IO[bytes], reduction: int = 1) -> Pixels:
     """Rows × columns, or rows × columns × 3. Only a JPEG can be reduced as it is decoded."""
-    signature, width, height, _, kind = PNG_HEADER.unpack(
+    signature, width, height, bits, kind = PNG_HEADER.unpack(
         file.read(PNG_HEADER.size).ljust(PNG_HEADER.size)
     )
     file.seek(0)
     if signature == PNG_SIGNATURE and kind in PNG_COLOUR_TYPES:
         # Pillow takes twice as long, and keeps only the high byte of 16-bit colour.
-        from imagecodecs import png_decode
+        from imagecodecs import png_decode, spng_decode
 
         _check_size(file, 3 * width * height)
-        return np.ascontiguousarray(png_decode(file.read())[..., :3])
+        # libpng prints remarks on harmless oddities, and libspng lacks 16-bit colour.
+        decode = spng_decode if bits == 8 else png_decode
+        return np.ascontiguousarray(decode(file.read())[..., :3])
     picture = _open(file)
     picture.draft(None, (picture.width // reduction, picture.height // reduction))
     is_plain = picture.mode == "RGB" or (len(picture.getbands()) == 1 and picture.mode != "P")

@@ -17,7 +17,7 @@ from tissuedomains.core.arrays import Bools, Ints
 from tissuedomains.core.errors import InputError, examples, reading
 from tissuedomains.images.plain import decode_picture
 from tissuedomains.readers.barcodes import match_barcodes, read_by_barcode
-from tissuedomains.readers.numerals import numbers
+from tissuedomains.readers.numerals import DECIMAL_MARK, SEPARATOR, numbers
 from tissuedomains.readers.tables import find_column, open_file, read_table, suffix
 from tissuedomains.readers.tenx import library_ids, read_tenx
 
@@ -35,7 +35,7 @@ POSITIONS = tuple(
 POSITION_COLUMNS = (
     "barcode", "in_tissue", "array_row", "array_col", "pxl_row_in_fullres", "pxl_col_in_fullres"
 )  # fmt: skip
-ROW = re.compile(r"[ACGT]+-\d+(,-?\d+){5}")
+ROW = re.compile(r"[ACGT]+-\d+(,-?[\d.]+){5}")
 USUAL_BIN = 8
 HD_FOLDERS = re.compile(r"square_\d+um|segmented_outputs")
 AGGREGATED = tuple(f"aggr_{name}" for name in POSITIONS)
@@ -266,7 +266,7 @@ def read_positions(path: Path) -> pd.DataFrame:
     if columns[0] is None and columns[-1] is not None:
         columns[0] = table.iloc[:, 0]
     if any(column is None for column in columns):
-        if not str(table.columns[-3:][0]).isdecimal():
+        if not str(table.columns[-3:][0])[:1].isdecimal():
             if all(column is None for column in columns[-2:]) and table.shape[1] >= 6:
                 columns = [table.iloc[:, i] for i in range(-6, 0)]
         elif table.shape[1] == len(columns):
@@ -280,6 +280,9 @@ def read_positions(path: Path) -> pd.DataFrame:
     barcodes, in_tissue, *places = found
     if not pd.api.types.is_numeric_dtype(in_tissue):
         in_tissue = in_tissue.str.upper().replace({"TRUE": "1", "FALSE": "0"})
+    for column in places if table.attrs.get(SEPARATOR) == ";" else ():
+        # No pixel is given to a thousandth, so 2.427 is a spreadsheet's 2427.
+        column.attrs[DECIMAL_MARK] = column.attrs.get(DECIMAL_MARK) or ","
     parsed = [numbers(column, path) for column in (in_tissue, *places)]
     positions = pd.concat(parsed, axis=1, keys=POSITION_COLUMNS[1:]).set_axis(barcodes.to_numpy())
     if (gaps := positions.isna().any(axis=1)).any():
@@ -301,9 +304,6 @@ def _as_written(path: Path) -> pd.DataFrame:
             raise ValueError
         table = pd.read_csv(path, header=None, skiprows=int(has_header), dtype={0: str})
         table.columns = pd.Index(POSITION_COLUMNS)
-        # A point may mark thousands.
-        if any(kind.kind == "f" for kind in table.dtypes):
-            raise ValueError
     if tuple(table.columns) != POSITION_COLUMNS or table.isna().any(axis=None):
         raise ValueError
     table = table.set_index("barcode").rename_axis(None)
