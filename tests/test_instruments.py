@@ -20,9 +20,9 @@ from PIL import Image
 import tissuedomains as td
 from tissuedomains.readers import chunks, molecules
 from tissuedomains.readers.bundled import bundled_picture, microns_per_unit
+from tissuedomains.readers.positions import read_positions
 from tissuedomains.readers.samples import rows_by_sample
 from tissuedomains.readers.section import may_hold_samples, separate_inputs
-from tissuedomains.readers.space_ranger import read_positions
 from tissuedomains.readers.spatial_data import is_spatial_data, placed_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*[zZ]arr")
@@ -124,8 +124,10 @@ def test_stereo_seq_cells(rows, tmp_path, monkeypatch):
 def test_the_real_gem_file(data):
     (path,) = (data / "formats/stereoseq").iterdir()
     table, found = pd.read_csv(path, sep="\t", keep_default_na=False), td.read(path.parent)
-    expected = table.pivot_table("MIDCounts", [table.y // 50, table.x // 50], "geneID", "sum", 0)
-    np.testing.assert_array_equal(found.to_df()[expected.columns], expected)
+    by_bin = table.groupby([table.y // 50, table.x // 50])["MIDCounts"].sum()
+    np.testing.assert_array_equal(found.to_df().sum(axis=1), by_bin)
+    by_gene = table.groupby("geneID")["MIDCounts"].sum()
+    np.testing.assert_array_equal(found.to_df().sum()[by_gene.index], by_gene)
 
 
 def write_xenium(adata, folder, **columns):

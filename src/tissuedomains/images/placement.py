@@ -52,7 +52,7 @@ class Trial:
     @property
     def strength(self) -> float:
         """The agreement, in standard errors."""
-        return float(self.agreement * np.sqrt(min(self.seen.sum(), PROBES)))
+        return float(self.agreement * np.sqrt(min(int(self.seen.sum()), PROBES)))
 
     @property
     def is_proven(self) -> bool:

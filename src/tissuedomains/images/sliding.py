@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tissuedomains.core.arrays import Floats, Pixels
+from tissuedomains.core.arrays import Floats, Ints, Pixels
 from tissuedomains.images.orientation import ORIENTATIONS, Placement
 
 CELLS_PER_PITCH, MOST_CELLS = 3, 320
@@ -54,19 +54,19 @@ def match_elsewhere(
     return Match(best, float(shift)) if is_certain and not is_in_place else None
 
 
-def _image_detail(planes: Pixels, size: Floats) -> Floats:
+def _image_detail(planes: Pixels, size: Ints) -> Floats:
     from PIL import Image
     from scipy.ndimage import gaussian_filter
 
-    grey = Image.fromarray(planes.mean(axis=0, dtype=np.float32))
-    grey = np.asarray(grey.resize(tuple(size.tolist()), Image.Resampling.BILINEAR))
+    whole = Image.fromarray(planes.mean(axis=0, dtype=np.float32))
+    grey = np.asarray(whole.resize(tuple(size.tolist()), Image.Resampling.BILINEAR))
     return _tamed(gaussian_filter(grey, 0.5) - gaussian_filter(grey, CELLS_PER_PITCH))
 
 
-def _depth_detail(cells: Floats, depths: Floats, shape: tuple[int, int]) -> Floats:
+def _depth_detail(cells: Ints, depths: Floats, shape: tuple[int, int]) -> Floats:
     from scipy.ndimage import gaussian_filter
 
-    index = cells @ [1, shape[1]]
+    index = cells[:, 0] + shape[1] * cells[:, 1]
     sums, counts = (
         np.bincount(index, weights, shape[0] * shape[1]).reshape(shape).astype(np.float32)
         for weights in (depths - np.median(depths), None)

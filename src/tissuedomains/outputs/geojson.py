@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +38,8 @@ def _trace(inside: Bools) -> tuple[Floats, Ints]:
     rows, columns = (np.flatnonzero(inside.any(axis=axis))[[0, -1]] for axis in (1, 0))
     window = np.pad(inside[rows[0] : rows[1] + 1, columns[0] : columns[1] + 1], 1)
     tracer = contour_generator(z=window, fill_type="ChunkCombinedOffsetOffset", corner_mask=False)
-    (points,), (rings,), (polygons,) = tracer.filled(0.5, 2)
+    chunks: Any = tracer.filled(0.5, 2)
+    (points,), (rings,), (polygons,) = chunks
     joints = np.zeros(len(points), np.int8)
     joints[rings[:-1]] = 1
     joints[rings[polygons[:-1]]] = 2

@@ -33,7 +33,7 @@ def bin_size_of(choice: float | str | None) -> float | str | None:
     return float(size)
 
 
-def square_of(x: Floats, y: Floats, side: float) -> Ints:
+def square_of(x: Floats | Ints, y: Floats | Ints, side: float) -> Ints:
     return (y // side).astype(np.int64) * ROW + (x // side).astype(np.int64)
 
 

@@ -41,7 +41,7 @@ def read_vector(dataset: h5py.Dataset, dtype: DTypeLike) -> NDArray[Any]:
         if SHUFFLE in filters:
             # A shuffled chunk has all the first bytes of its values, then all the second ones.
             planes = raw.reshape(len(chunks), stored.itemsize, length)
-            raw = np.stack(planes.swapaxes(0, 1), axis=-1)
+            raw = np.stack(list(planes.swapaxes(0, 1)), axis=-1)
         result[span] = raw.reshape(-1).view(stored)[: span.stop - span.start]
 
     list(thread_map(fill, spans(len(result), max(VALUES_AT_A_TIME // length, 1) * length)))

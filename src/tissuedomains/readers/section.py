@@ -14,15 +14,9 @@ from tissuedomains.readers.anndata_files import holds_samples, read_anndata
 from tissuedomains.readers.bins import SEGMENTED, bin_size_of, binned
 from tissuedomains.readers.coordinate_tables import add_coordinates
 from tissuedomains.readers.count_tables import read_count_table
+from tissuedomains.readers.run_folder import MATRICES, has_counts, is_aggregated, locate, samples_in
 from tissuedomains.readers.samples import NO_COLUMN, copied, repeats_allowed, rows_by_sample
-from tissuedomains.readers.space_ranger import (
-    MATRICES,
-    has_counts,
-    is_aggregated,
-    locate,
-    read_space_ranger,
-    samples_in,
-)
+from tissuedomains.readers.space_ranger import read_space_ranger
 from tissuedomains.readers.spatial_data import find_table, read_spatial_data
 from tissuedomains.readers.stereo_seq import find_stereo_seq, read_stereo_seq
 from tissuedomains.readers.tables import TABLE_SUFFIXES, suffix

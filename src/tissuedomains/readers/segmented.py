@@ -11,7 +11,8 @@ from anndata import AnnData
 from tissuedomains.core import keys
 from tissuedomains.core.errors import InputError, reading
 from tissuedomains.readers.barcodes import match_barcodes
-from tissuedomains.readers.space_ranger import Layout, read_images
+from tissuedomains.readers.run_folder import Layout
+from tissuedomains.readers.space_ranger import read_images
 from tissuedomains.readers.tables import open_file
 from tissuedomains.readers.tenx import read_tenx
 
