@@ -91,7 +91,7 @@ def summary(record: Mapping[str, Any], folder: Path, progress: ShownProgress) ->
         chosen = " (chosen from the data; --domain-size changes it)" * size["chosen"]
         lines.append(f"Domain size: {float(f'{size["size"]:.3g}'):,g} {size['unit']}{chosen}.")
     if guided := record.get("guided"):
-        lines.append(_guidance(guided))
+        lines.append(_guidance(guided, record["n_domains"]))
     if len(samples) > 1 and record["scores"]:
         lines.append("Together: " + _agreement(record["scores"]))
     if prediction := record.get("gene_prediction"):
@@ -109,12 +109,14 @@ def _runners_up(scores: Mapping[str, float], chosen: str) -> str:
     return f"The data chose {chosen}{own}. Runners-up: {listed}."
 
 
-def _guidance(guided: Mapping[str, Any]) -> str:
+def _guidance(guided: Mapping[str, Any], n_domains: int) -> str:
     by = [f"{guided['n_marks']:,} marked spots"] * bool(guided.get("n_marks"))
     by += ["marker genes"] * bool(guided.get("markers"))
     line = f"Guided by {' and '.join(by)}."
     if (accuracy := guided.get("accuracy")) is not None:
         line += f" Strokes left out in turn were {accuracy:.0%} right."
+    if (unnamed := n_domains - len(guided.get("names", range(n_domains)))) > 0:
+        line += f" Domains that resemble no name keep their numbers: {unnamed}."
     return line
 
 

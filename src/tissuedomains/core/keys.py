@@ -71,15 +71,9 @@ class ResultKeys:
     @property
     def columns(self) -> list[str]:
         """All that a result may have in `obs`, apart from its annotation."""
-        own = [
-            self.left_out,
-            self.border_distance,
-            self.structure,
-            self.position,
-            self.marks,
-            self.unguided,
-        ]
-        return [self.label, self.confidence, *own]
+        found = [self.left_out, self.border_distance, self.structure, self.position]
+        guided = [self.marks, self.unguided, self.unnamed, self.suggested]
+        return [self.label, self.confidence, *found, *guided]
 
     @property
     def matrices(self) -> list[str]:
@@ -113,6 +107,14 @@ class ResultKeys:
     @property
     def unguided(self) -> str:
         return f"{self.label}_unguided"
+
+    @property
+    def unnamed(self) -> str:
+        return f"{self.label}_unnamed"
+
+    @property
+    def suggested(self) -> str:
+        return f"{self.label}_suggested"
 
     @property
     def position(self) -> str:
