@@ -19,7 +19,10 @@ nav:
       - r.md
   - Analyses:
       - results.md
+      - viewer.md
+      - guiding.md
       - explaining.md
+      - figures.md
       - cohorts.md
       - morphology.md
       - scale.md
@@ -27,6 +30,7 @@ nav:
       - commands.md
       - api.md
       - method.md
+      - model.md
       - benchmarks.md
   - Development:
       - architecture.md

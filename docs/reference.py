@@ -7,6 +7,8 @@ from typer.testing import CliRunner
 import tissuedomains as td
 from tissuedomains.cli.app import app
 
+METHODS = ("fit", "predict", "save", "load")
+
 
 def commands() -> str:
     parts = []
@@ -19,9 +21,10 @@ def commands() -> str:
 def api() -> str:
     named = {f"td.{name}": getattr(td, name) for name in td.__all__}
     named |= {f"td.pl.{name}": getattr(td.pl, name) for name in td.pl.__all__}
+    named |= {f"td.Domains.{name}": getattr(td.Domains, name) for name in METHODS}
     parts = []
-    for name, function in named.items():
-        if inspect.isfunction(function):
+    for name, function in sorted(named.items(), key=lambda item: item[0].lower()):
+        if inspect.isfunction(function) or inspect.ismethod(function) or function is td.Domains:
             own = inspect.signature(function).parameters.values()
             bare = inspect.Signature([one.replace(annotation=one.empty) for one in own])
             text = inspect.getdoc(function) or ""
