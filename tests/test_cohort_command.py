@@ -21,7 +21,6 @@ from builders import (
 
 import tissuedomains as td
 from tissuedomains.cohort import opening
-from tissuedomains.outputs.run import Run
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +48,7 @@ def study(sections, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def results(study):
-    options = ["--domains", 4, "--figures", "png", "--cache", study / "cache"]
+    options = ["--domains", 4, "--cache", study / "cache"]
     assert command("run", study / "sheet.csv", "-o", study / "out", *options).exit_code == 0
     return study / "out"
 
@@ -67,36 +66,33 @@ def test_a_sheet_gives_every_cohort_output(results, sections):
     )
     assert table["sample"].unique().tolist() == ["'=a", "b", "c", "d"]
     assert record["scores"]["ari"] > 0.95
-    assert {"scores.png", "shares.png", "gene_tests.csv", "model.safetensors"} < set(
-        record["files"]
-    )
-    shares = pd.read_csv(results / "shares.csv").set_index(["sample", "domain"])
+    assert {
+        "figures/scores.png",
+        "figures/shares.png",
+        "tables/gene_tests.csv",
+        "tables/structure_tests.csv",
+    } < set(record["files"])
+    shares = pd.read_csv(results / "tables/shares.csv").set_index(["sample", "domain"])
     assert shares["spots"].to_dict() == table.groupby(["sample", "domain"]).size().to_dict()
-    assert len(pd.read_csv(results / "share_tests.csv")) == 4
-    stored = anndata.read_h5ad(results / "result-2-b.h5ad")
+    assert len(pd.read_csv(results / "tables/share_tests.csv")) == 4
+    stored = anndata.read_h5ad(results / "samples/2-b/result.h5ad")
     assert (stored.X != sections[1].X).nnz == 0
     assert set(stored.obs["condition"]) == {"x"}
-    sums = pd.read_csv(results / "pseudobulk.csv")["b|1"]
+    sums = pd.read_csv(results / "tables/pseudobulk.csv")["b|1"]
     assert sums.tolist() == np.ravel(stored[stored.obs["domain"] == "1"].X.sum(axis=0)).tolist()
     assert "Between conditions" in (results / "report.html").read_text(encoding="utf-8")
 
 
-def test_a_repeated_run_draws_no_sections_figures_again(study, results, tmp_path, monkeypatch):
-    drawn, save = [], Run.save
-    monkeypatch.setattr(Run, "save", lambda *given: (drawn.append(given[2]), save(*given)))
-    monkeypatch.setattr("tissuedomains.outputs.cohort.find_spec", lambda name: None)
-    options = ["--domains", 4, "--figures", "png", "--cache", study / "cache"]
-    assert "pip install" in command("run", study / "sheet.csv", "-o", tmp_path, *options).stderr
-    assert drawn == ["shares", "scores"]
-    assert (tmp_path / "domains-3-c.png").read_bytes() == (results / "domains-3-c.png").read_bytes()
-
-
 def test_names_carry_through_the_model_to_new_sections(study, results, tmp_path, monkeypatch):
-    monkeypatch.setattr("tissuedomains.outputs.details._figures", lambda *given: {})
-    monkeypatch.setattr("tissuedomains.outputs.cohort.find_spec", lambda name: None)
+    monkeypatch.setattr("tissuedomains.core.errors.find_spec", lambda name: None)
     (tmp_path / "names.csv").write_text("domain,name\n1,top\n2,top\n")
-    command("rename", results, tmp_path / "names.csv", "-o", tmp_path / "named", "--figures", "png")
-    assert pd.read_csv(tmp_path / "named/share_tests.csv")["domain"].tolist() == ["top", "3", "4"]
+    renamed = command("rename", results, tmp_path / "names.csv", "-o", tmp_path / "named")
+    assert "tissuedomains[conditions]" in renamed.stderr
+    assert pd.read_csv(tmp_path / "named/tables/share_tests.csv")["domain"].tolist() == [
+        "top",
+        "3",
+        "4",
+    ]
     assert (
         command("predict", tmp_path / "named", study / "e", "-o", tmp_path / "new").exit_code == 0
     )

@@ -26,7 +26,8 @@ def out(tmp_path):
 
 
 def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
 
 
 def record(folder):
@@ -37,7 +38,9 @@ def test_run_writes_what_the_api_finds(source, simulated, out):
     result = command("run", source, "-o", out, "--domains", 6, "--annotation", source / "truth.csv")
     assert result.exit_code == 0
     assert (
-        set(contents(out)) == {"run.json", *record(out)["files"]} > {"domains.pdf", "report.html"}
+        set(contents(out))
+        == {"run.json", *record(out)["files"]}
+        > {"figures/domains.png", "report.html"}
     )
     table = pd.read_csv(out / "domains.csv", dtype={"domain": str})
     assert list(table) == ["barcode", "sample", "x", "y", "domain", "confidence"]
@@ -52,7 +55,7 @@ def test_run_writes_what_the_api_finds(source, simulated, out):
     stored = anndata.read_h5ad(out / "result.h5ad")
     assert (stored.X != simulated.X).nnz == 0
     assert stored.obs["domain"].tolist() == table["domain"].tolist()
-    with Image.open(out / "domains.png") as picture:
+    with Image.open(out / "figures/domains.png") as picture:
         assert picture.width > 500
 
 
@@ -67,7 +70,7 @@ def test_options_reach_the_settings(source, out):
 
 
 def test_auto_shows_the_runners_up_and_recut_nests(source, out, tmp_path):
-    assert "Runners-up" in command("run", source, "-o", out, "--figures", "png").stdout
+    assert "Runners-up" in command("run", source, "-o", out).stdout
     assert (
         command("recut", out, "--domains", 2, "-o", tmp_path / "two", "--labels-only").exit_code
         == 0
@@ -101,7 +104,7 @@ def test_a_failure_leaves_nothing(source, out, options, message):
 
 
 def test_results_are_replaced_only_on_request_and_only_our_own(source, out):
-    command("run", source, "-o", out, "--domains", 2, "--figures", "png")
+    command("run", source, "-o", out, "--domains", 2)
     (out / "notes.txt").write_text("mine")
     before = contents(out)
     assert "--overwrite" in command("run", source, "-o", out).stderr
@@ -115,10 +118,12 @@ def test_results_are_replaced_only_on_request_and_only_our_own(source, out):
 
 
 def publish(folder, text):
-    with results_folder(folder, ["run.json", "a", "b"], inputs=[], overwrite=True) as staging:
-        listing = {"versions": {"tissuedomains": text}, "files": ["a", "b"]}
+    names = ["a", f"samples/{text}/b"]
+    with results_folder(folder, ["run.json", *names], inputs=[], overwrite=True) as staging:
+        listing = {"versions": {"tissuedomains": text}, "files": names}
         (staging / "run.json").write_text(json.dumps(listing))
-        for name in "ab":
+        (staging / names[1]).parent.mkdir(parents=True)
+        for name in names:
             (staging / name).write_text(text)
 
 
@@ -136,6 +141,7 @@ def test_an_interrupt_at_any_rename_keeps_the_earlier_results(out, monkeypatch, 
     with pytest.raises(KeyboardInterrupt):
         publish(out, "new")
     assert contents(out) == before
+    assert [path.name for path in (out / "samples").iterdir()] == ["old"]
 
 
 def test_two_runs_cannot_share_a_folder(source, out):
@@ -167,7 +173,7 @@ def test_a_full_disk_is_an_error_that_keeps_the_earlier_results(section, out, tm
         "-m",
         "tissuedomains",
     ]
-    failure = subprocess.run([*capped, *run, "--figures", "png"], capture_output=True, text=True)
+    failure = subprocess.run([*capped, *run], capture_output=True, text=True)
     assert failure.returncode == 1
     assert "...\nError: [Errno 27]" in failure.stderr
     assert contents(out) == before

@@ -16,7 +16,7 @@ def found(simulated, tmp_path_factory):
     root = tmp_path_factory.mktemp("full")
     source = write_space_ranger(simulated, root / "<b>sample")
     simulated.obs["true_domain"].to_csv(root / "truth.csv")
-    options = ["--domains", 6, "--annotation", root / "truth.csv", "--figures", "png"]
+    options = ["--domains", 6, "--annotation", root / "truth.csv"]
     assert command("run", source, "-o", root / "found", *options).exit_code == 0
     return root / "found"
 
@@ -42,12 +42,12 @@ def test_names_reach_every_output(found, named):
         "xenium_explorer": "group",
     }
     for name, column in columns.items():
-        assert set(pd.read_csv(named / f"{name}.csv", dtype=str)[column]) == set(after)
+        assert set(pd.read_csv(next(named.glob(f"*/{name}.csv")), dtype=str)[column]) == set(after)
     stems = [
         {path.stem for path in folder.glob(kind)}
-        for folder, kind in ((found, "*.png"), (named, "*.svg"))
+        for folder, kind in ((found, "figures/*.png"), (named, "figures/*.svg"))
     ]
-    assert stems[0] == stems[1] >= {"domains", "dice", "marker_heatmap", "channels", "confidence"}
+    assert stems[0] == stems[1] >= {"domains", "dice", "marker_heatmap", "marker_maps"}
     assert json.loads((named / "run.json").read_text())["scores"]["ari"] < 0.95
     (found.parent / "wrong.csv").write_text("domain,name\n9,x\n")
     assert (
@@ -57,16 +57,16 @@ def test_names_reach_every_output(found, named):
 
 
 def test_qupath_outlines_read_back_as_the_same_labels(found):
-    features = json.loads((found / "qupath.geojson").read_text())["features"]
+    features = json.loads((found / "exports/qupath.geojson").read_text())["features"]
     assert features[0]["properties"]["classification"] == {"name": "1", "color": [0, 114, 178]}
-    shown = command("compare", found, "--annotation", found / "qupath.geojson").stdout
+    shown = command("compare", found, "--annotation", found / "exports/qupath.geojson").stdout
     row = pd.read_csv(io.StringIO(shown)).iloc[0]
     assert (row["ari"], row["dice"]) == (1, 1)
     assert row["n_spots"] == len(pd.read_csv(found / "domains.csv"))
 
 
 def test_compare_scores_every_pair(found, named):
-    files = [found / "domains.csv", named / "loupe.csv", found.parent / "truth.csv"]
+    files = [found / "domains.csv", named / "exports/loupe.csv", found.parent / "truth.csv"]
     table = pd.read_csv(io.StringIO(command("compare", *files).stdout))
     first, last = pd.read_csv(files[0])["domain"], pd.read_csv(files[2])["true_domain"]
     assert len(table) == 3
@@ -79,10 +79,10 @@ def test_compare_scores_every_pair(found, named):
 def test_the_tissuumaps_project_is_valid_and_holds_no_markup(named):
     from tissuumaps_schema import current
 
-    text = (named / "tissuumaps.tmap").read_text()
+    text = (named / "exports/tissuumaps.tmap").read_text()
     project = current.Project.model_validate(json.loads(text))
-    assert (named / project.layers[0].tile_source.removesuffix(".dzi")).is_file()
-    markers = pd.read_csv(named / project.marker_files[0].path, dtype=str)
+    assert (named / "exports" / project.layers[0].tile_source.removesuffix(".dzi")).is_file()
+    markers = pd.read_csv(named / "exports" / project.marker_files[0].path, dtype=str)
     colours = json.loads(project.marker_files[0].expected_header.cb_gr_dict)
     assert set(markers["domain"]) == set(colours)
     assert "<" not in text + "".join(colours)

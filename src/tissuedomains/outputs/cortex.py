@@ -8,14 +8,13 @@ import pandas as pd
 from tissuedomains import plotting
 from tissuedomains.analysis.agreement import score
 from tissuedomains.api.domains import find_domains
-from tissuedomains.api.results import FORMAT_VERSION
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.options import File
 from tissuedomains.core.progress import Progress, WarningProgress
 from tissuedomains.core.settings import check_extras, resolve
 from tissuedomains.datasets.cortex import LABELS, LAYERS, download_cortex
 from tissuedomains.outputs.folder import RECORD, results_folder
-from tissuedomains.outputs.run import seal, versions
+from tissuedomains.outputs.run import FOLDER_FORMAT, seal, versions
 from tissuedomains.outputs.tables import DIGITS, write_csv
 from tissuedomains.readers.section import read
 from tissuedomains.readers.tables import read_table
@@ -57,7 +56,7 @@ def benchmark_cortex(
         write_csv(pd.DataFrame(rows), folder / "scores.csv", DIGITS)
         table = pd.DataFrame(rows).pivot(index="section", columns="preset", values="ari")
         plotting.scores(table, save=folder / "scores.png")
-        record = {"format_version": FORMAT_VERSION, "command": "cortex", "versions": versions()}
+        record = {"format_version": FOLDER_FORMAT, "command": "cortex", "versions": versions()}
         seal(
             folder,
             record

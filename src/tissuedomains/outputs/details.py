@@ -1,185 +1,202 @@
-"""Everything beyond the labels: tables, figures, exports and the report."""
+"""Everything beyond the labels: tables, figures, exports and the report.
 
-from collections.abc import Sequence
-from functools import partial
+Each sample's counts are loaded once, and only one sample's are in memory at a time.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
+from anndata import AnnData
 
-from tissuedomains import plotting
-from tissuedomains.analysis.agreement import dice, score
-from tissuedomains.api.explain import (
-    Shapes,
-    Tallies,
-    known_scale,
-    markers_of,
-    measure_domains,
-    shared_features,
-    summed_counts,
-    tally,
-    top_markers,
-)
-from tissuedomains.api.pooling import pools
-from tissuedomains.api.results import whole
+from tissuedomains.analysis.agreement import dice
+from tissuedomains.analysis.markers import RankSums, rank_sums
+from tissuedomains.analysis.totals import group_sums, members_of
+from tissuedomains.api.explain import Shapes, Tallies, Tally, markers_of, measure_domains
+from tissuedomains.api.pooling import Expression, Pool, expression_totals, pools, shared_assays
+from tissuedomains.api.structures import structures_of
 from tissuedomains.cohort.section import Section
-from tissuedomains.core.arrays import Arrays
-from tissuedomains.core.cache import digest
 from tissuedomains.core.progress import Progress
+from tissuedomains.outputs import figures
 from tissuedomains.outputs.cohort import write_cohort
 from tissuedomains.outputs.exports import write_exports
-from tissuedomains.outputs.report.levels import levels_of
-from tissuedomains.outputs.report.page import report_section, write_report
-from tissuedomains.outputs.run import Run, write_anndata
-from tissuedomains.outputs.tables import DIGITS, write_csv
-from tissuedomains.plotting.colours import palette
-from tissuedomains.plotting.expression import MOST_GENES
-from tissuedomains.readers import spots
-from tissuedomains.readers.pictures import keep_picture, picture_of
+from tissuedomains.outputs.figures import Easel
+from tissuedomains.outputs.findings import explain, write_findings
+from tissuedomains.outputs.hdf5 import write_h5ad
+from tissuedomains.outputs.morphology import Comparison, with_counts, write_morphology
+from tissuedomains.outputs.report.levels import Levels, levels_of
+from tissuedomains.outputs.report.page import SectionPart, report_section, write_report
+from tissuedomains.outputs.run import TABLES, Run, write_anndata
 
 
-def write_details(run: Run, progress: Progress) -> None:
-    """The counts of one sample are in memory at a time."""
-    label, count = run.key.label, len(run.samples)
+@dataclass(frozen=True)
+class Summary:
+    """What is kept of a sample once its own files are written."""
+
+    tables: dict[str, pd.DataFrame]
+    """Those that the samples have in common, by name."""
+    tallies: Tallies
+    totals: Mapping[str, Expression]
+    report: SectionPart
+
+
+def write_details(
+    run: Run, comparisons: Sequence[Comparison], progress: Progress
+) -> dict[str, Any]:
+    """Returns more entries for `run.json`."""
+    extra, cohort, count = {}, {}, len(run.samples)
+    with figures.easel(run := with_counts(run), progress) as easel:
+        if run.task == "morphology":
+            extra = write_morphology(run, comparisons, easel, progress)
+        write_findings(run, findings := explain(run, progress))
+        easel.draw(figures.finding_plots(run, findings))
+        summaries = _write_samples(run, easel, progress)
+        with progress.stage("writing"):
+            tables = _write_tables(run, summaries)
+        if count > 1 and run.is_joint:
+            tallies = {
+                one.name: own.tallies for one, own in zip(run.samples, summaries, strict=True)
+            }
+            easel.draw(figures.label_plots(run, run.samples))
+            easel.draw(figures.structure_plots(run, run.samples, tables["structures"]))
+            with progress.stage("markers"):
+                if (markers := _markers(list(tallies.values()))) is not None:
+                    totals = [one.totals for one in summaries]
+                    easel.draw(figures.gene_plots(run, run.samples, markers, totals))
+                    run.write_table(markers.rename(columns={"domain": run.key.label}), "markers")
+            cohort = write_cohort(run, tallies, tables["structures"], easel, progress)
+        easel.draw(figures.score_plots(run))
+        with progress.stage("report"):
+            write_report(run, [one.report for one in summaries], cohort, progress.notes)
+    return extra
+
+
+def _write_samples(run: Run, easel: Easel, progress: Progress) -> list[Summary]:
+    summaries, count = [], len(run.samples)
     groups = [run.samples] if run.is_joint else [[sample] for sample in run.samples]
-    with progress.stage("markers"):
-        each = progress.track(run.samples, count)
-        tallies = {one.name: tally(pools(whole(one, run.key).adata, label)) for one in each}
-        markers = [
-            table
-            for group in groups
-            for table in [_write_markers(run, group, tallies)] * len(group)
-        ]
-    cohort = {}
-    if count > 1 and run.is_joint:
-        cohort = write_cohort(run, _write_pseudobulk(run, tallies), progress)
-    with progress.stage("report"):
-        levels = [own for group in groups for own in levels_of(group, run.key)]
-    sections = []
-    for number, (light, table, own_levels) in enumerate(
-        zip(run.samples, markers, levels, strict=True)
-    ):
-        sample, which = whole(light, run.key), f" ({number + 1} of {count})" * (count > 1)
-        with progress.stage("shapes and exports", which):
-            if "image" in sample.inputs and "preview" not in sample.adata.uns[label].get(
-                "image", {}
-            ):
-                keep_picture(sample.adata, sample.inputs["image"], label)
-            shapes = measure_domains(sample.adata, label)
-            _write_shapes(run, sample, shapes)
-            write_exports(run, sample, shapes.territory)
-        with progress.stage("figures", which):
-            _write_figures(run, sample, table, tallies.pop(sample.name))
-        with progress.stage("report", which):
-            sections.append(report_section(run, sample, own_levels, shapes))
-        with progress.stage("writing", which):
-            write_anndata(run, sample)
-        light.adata.uns[label].get("image", {}).pop("preview", None)
-    scored = {
-        one.name: score(one.adata.obs[label], one.reference)
-        for one in run.samples
-        if one.reference is not None
-    }
-    if len(scored) > 1:
-        run.save(partial(plotting.scores, pd.DataFrame(scored).T[["ari", "nmi"]]), "scores")
-    with progress.stage("report"):
-        write_report(run, sections, cohort, progress.notes)
+    # This is lazy, so that a lone section's maps are under way before it starts.
+    levels = (own for group in groups for own in levels_of(group, run.key))
+    for number, light in enumerate(run.samples, start=1):
+        which = f" ({number} of {count})" * (count > 1)
+        with progress.stage("reading", which):
+            sample = run.whole(light)
+        summaries.append(_write_sample(run, sample, levels, easel, progress, which))
+        light.adata.obs[run.key.structure] = sample.adata.obs[run.key.structure].array
+        if count > 1:
+            with progress.stage("figures", which):
+                easel.wait()
+    return summaries
 
 
-def _write_markers(
-    run: Run, samples: Sequence[Section], tallies: dict[str, Tallies]
-) -> pd.DataFrame | None:
-    if not shared_features(own := [tallies[sample.name] for sample in samples]):
-        return None
-    markers, owner = markers_of(own), None if run.is_joint else samples[0]
-    table = markers.rename(columns={"domain": run.key.label})
-    write_csv(table, run.path("markers.csv", owner), DIGITS)
-    return markers
-
-
-def _write_pseudobulk(run: Run, tallies: dict[str, Tallies]) -> pd.DataFrame | None:
-    """Returns the sums if they are counts, which DESeq2 needs."""
-    if not (shared := shared_features(list(tallies.values()))):
-        return None
-    sums = summed_counts(tallies, run.key.label)
-    flat = sums.set_axis([f"{name}|{domain}" for name, domain in sums.columns], axis=1)
-    write_csv(flat.reset_index(), run.path("pseudobulk.csv"))
-    return None if next(iter(shared)) == "metabolite" else sums
-
-
-def _write_shapes(run: Run, sample: Section, shapes: Shapes) -> None:
-    adata, key = sample.adata, run.key
-    write_csv(
-        shapes.domains.reset_index().assign(unit=shapes.unit), run.path("areas.csv", sample), DIGITS
-    )
-    write_csv(shapes.borders.assign(unit=shapes.unit), run.path("borders.csv", sample), DIGITS)
-    adata.obs[key.border_distance] = shapes.border_distance
-    adata.uns[f"{key.label}_colors"] = palette(len(shapes.domains))
-    facts = {
-        "barcode": adata.obs_names,
-        "border_distance": shapes.border_distance.array,
-        "unit": pd.Categorical.from_codes(np.zeros(adata.n_obs, np.int8), [shapes.unit]),
-    }
-    write_csv(
-        pd.DataFrame(facts).assign(
-            left_out=adata.obs.get(key.left_out, pd.Series(index=adata.obs_names)).array
-        ),
-        run.path("spot_details.csv", sample),
-        DIGITS,
-    )
-    if sample.reference is not None:
-        matrix = dice(adata.obs[key.label], sample.reference).reset_index(names="annotation")
-        write_csv(matrix, run.path("dice.csv", sample), DIGITS)
-
-
-def _write_figures(run: Run, sample: Section, markers: pd.DataFrame | None, own: Tallies) -> None:
-    """They take most of a cohort's time, so an interrupted run finds them in the cache."""
-    adata, key, figures = sample.adata, run.key, _figures(run, sample, markers)
-    names = [f"{name}.{ending}" for name in figures for ending in run.figure_formats]
-
-    def fingerprint() -> str:
-        labels, picture = adata.obs[key.label], picture_of(adata, key.label)
-        shown = [labels, adata.obs[key.confidence], sample.reference]
-        parts = [pd.util.hash_pandas_object(one).to_numpy() for one in shown if one is not None]
-        parts += [spots.coordinates(adata), known_scale(adata, key.label), run.is_simulated]
-        parts += [picture.planes, picture.matrix, picture.names] if picture else []
-        parts += [part for one in own.values() for part in (one.ranks.ranks, one.ranks.values)]
-        genes = None if markers is None else top_markers(markers, 5)["feature"].tolist()
-        embedding = adata.obsm[key.embedding]
-        return digest("figures", *parts, embedding, labels.cat.categories.tolist(), genes, names)
-
-    def draw() -> Arrays:
-        for name, figure in figures.items():
-            run.save(partial(figure, key=key.label), name, sample)
-        return {name: np.fromfile(run.path(name, sample), np.uint8) for name in names}
-
-    drawn = run.cache.fetch(fingerprint, draw)
-    for name in names:
-        run.path(name, sample).write_bytes(drawn[name].data)
-
-
-def _figures(run: Run, sample: Section, markers: pd.DataFrame | None) -> dict[str, partial[Figure]]:
+def _write_sample(
+    run: Run,
+    sample: Section,
+    each_levels: Iterator[Levels],
+    easel: Easel,
+    progress: Progress,
+    which: str,
+) -> Summary:
     adata, label = sample.adata, run.key.label
-    figures = {
-        f"{label}s": partial(plotting.domains, adata),
-        f"each_{label}": partial(plotting.each_domain, adata),
-        "confidence": partial(plotting.confidence, adata),
+    is_drawn, is_alone = run.has_sample_figures, len(run.samples) == 1 or not run.is_joint
+    if is_drawn:
+        shown = [figures.frozen(sample)]
+        easel.draw(figures.label_plots(run, shown), sample)
+    with progress.stage("report", which):
+        levels = next(each_levels)
+    with progress.stage("markers", which):
+        found = pools(adata, label)
+        # One ranking, by the finest domains of the report's slider, serves every count.
+        sums = [
+            rank_sums(one.expression, levels.leaves[one.rows[0]], levels.n_leaves) for one in found
+        ]
+        tallies = {
+            one.assay: _tally(one, own.regroup(levels.groups))
+            for one, own in zip(found, sums, strict=True)
+        }
+        totals = expression_totals(found)
+        markers = _markers([tallies]) if is_drawn or is_alone else None
+        if is_drawn and markers is not None:
+            easel.draw(figures.gene_plots(run, shown, markers, [totals]), sample)
+        if is_alone and markers is not None:
+            run.write_table(markers.rename(columns={"domain": label}), "markers", sample)
+    with progress.stage("shapes and exports", which):
+        shapes = measure_domains(adata, label)
+        tables = _shape_tables(run, sample, shapes)
+        if is_drawn and run.wants("structures", "structure_sizes"):
+            easel.draw(
+                figures.structure_plots(run, [figures.frozen(sample)], tables["structures"]), sample
+            )
+        _write_spot_details(run, sample, shapes)
+        if found:
+            _write_structure_counts(run, sample, tables["structures"], found[0])
+        write_exports(run, sample, shapes.territory)
+    with progress.stage("report", which):
+        report = report_section(run, sample, levels, shapes, pools=found, sums=sums)
+    with progress.stage("writing", which):
+        write_anndata(run, sample)
+    return Summary(tables, tallies, totals, report)
+
+
+def _tally(pool: Pool, ranks: RankSums) -> Tally:
+    labels = pool.labels.cat
+    counts = group_sums(pool.counts, labels.codes.to_numpy(), len(labels.categories))
+    return Tally(labels.categories, pool.genes, ranks, counts)
+
+
+def _markers(tallies: Sequence[Tallies]) -> pd.DataFrame | None:
+    return markers_of(tallies) if shared_assays(tallies) else None
+
+
+def _shape_tables(run: Run, sample: Section, shapes: Shapes) -> dict[str, pd.DataFrame]:
+    adata, key = sample.adata, run.key
+    tables = {
+        "areas": shapes.domains.reset_index().assign(unit=shapes.unit),
+        "borders": shapes.borders.assign(unit=shapes.unit),
+        "structures": structures_of(adata, shapes, sample.name, key.label),
     }
-    if sample.reference is not None:
-        figures["dice"] = partial(plotting.dice, adata, sample.reference)
-    if run.task == "run" and "image" in adata.uns[label] and picture_of(adata, label):
-        figures["channels"] = partial(plotting.channels, adata)
-    if markers is not None and len(
-        best := top_markers(markers, 1)["feature"].unique()[:MOST_GENES]
-    ):
-        several = top_markers(markers, 5)["feature"].unique()[: 5 * MOST_GENES]
-        figures["marker_heatmap"] = partial(plotting.marker_heatmap, adata, several)
-        for name, draw in (
-            ("marker_maps", plotting.genes),
-            ("marker_violins", plotting.violins),
-            ("marker_boxes", plotting.boxes),
-        ):
-            figures[name] = partial(draw, adata, best)
-    if run.umap:
-        figures["umap"] = partial(plotting.umap, adata)
-    return figures
+    if key.marks in adata.obs:
+        marks = adata.obs[key.marks].dropna()
+        tables["marks"] = pd.DataFrame({"barcode": marks.index, "domain": marks.array})
+    if (reference := run.reference(sample)) is not None:
+        matrix = dice(adata.obs[key.label], reference).reset_index(names="annotation")
+        run.write_table(matrix, "dice", sample)
+    return tables
+
+
+def _write_tables(run: Run, summaries: Sequence[Summary]) -> dict[str, pd.DataFrame]:
+    """A cohort's have the rows of every sample."""
+    parts: dict[str, list[pd.DataFrame]] = {}
+    for sample, summary in zip(run.samples, summaries, strict=True):
+        for name, table in summary.tables.items():
+            if len(run.samples) > 1 and "sample" not in table:
+                table.insert(0, "sample", sample.name)
+            parts.setdefault(name, []).append(table)
+    tables = {name: pd.concat(own, ignore_index=True) for name, own in parts.items()}
+    for name, table in tables.items():
+        run.write_table(table, name)
+    return tables
+
+
+def _write_spot_details(run: Run, sample: Section, shapes: Shapes) -> None:
+    obs, key = sample.adata.obs, run.key
+    obs[key.border_distance] = shapes.border_distance
+    details = {
+        "barcode": obs.index,
+        "border_distance": shapes.border_distance.array,
+        "unit": pd.Categorical.from_codes(np.zeros(len(obs), np.int8), [shapes.unit]),
+        "left_out": obs[key.left_out].array if key.left_out in obs else np.nan,
+        "structure": obs[key.structure].array,
+    }
+    if key.position in obs:
+        details["position"] = obs[key.position].array
+    run.write_table(pd.DataFrame(details), "spot_details", sample)
+
+
+def _write_structure_counts(run: Run, sample: Section, table: pd.DataFrame, pool: Pool) -> None:
+    codes = sample.adata.obs[run.key.structure].cat.codes.to_numpy()[pool.rows[0]]
+    counts = (members_of(codes, len(table)) @ pool.counts).astype(np.float32)
+    obs = table.set_axis(table["structure"].astype(str).rename(None))
+    summed = AnnData(counts, obs, pd.DataFrame(index=pool.genes))
+    write_h5ad(summed, run.path("structure_counts.h5ad", sample, TABLES))

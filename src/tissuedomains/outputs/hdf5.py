@@ -46,7 +46,7 @@ def _write_plainly(
 
 def write_h5ad(adata: AnnData, path: Path) -> None:
     with _Patient(path, "w+") as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+        warnings.filterwarnings("ignore", module=f"anndata|h5py|{__name__}")
         try:
             with h5py.File(stream, "w") as file:
                 write_dispatched(file, "/", adata, _write_plainly)

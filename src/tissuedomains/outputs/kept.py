@@ -4,15 +4,18 @@ Names are stored as values, never as keys, which HDF5 restricts.
 """
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from tissuedomains.api.gradients import Gradients
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.readers.cell_types import CellTypes
+
+if TYPE_CHECKING:
+    from tissuedomains.api.gradients import Gradients
 
 CELL_TYPES, SIGNATURES, GRADIENTS = "cell_type_names", "signature_genes", "gradient_profiles"
 KEPT_PROFILES = 20

@@ -1,39 +1,49 @@
-"""Writing a results folder from labelled sections, and opening one again."""
+"""Writing a results folder from labelled sections."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import partial
+from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from tissuedomains.api.results import copy_result, record_of, stored_sample_key
-from tissuedomains.cohort.design import design_columns
+from tissuedomains.api.results import record_of
 from tissuedomains.cohort.section import Section
-from tissuedomains.cohort.sections import Sections, as_list, bare, listed, parts_of, shallow
+from tissuedomains.cohort.sections import Sections, listed, shallow
 from tissuedomains.core import keys
-from tissuedomains.core.cache import Cache
-from tissuedomains.core.errors import InputError, require_extra
-from tissuedomains.core.keys import LABELS, RESULT_FILE, ResultKeys
+from tissuedomains.core.errors import InputError, examples
+from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.options import File
 from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress, WarningProgress
-from tissuedomains.core.settings import restored
 from tissuedomains.methods.model_file import MODEL_FILE
-from tissuedomains.outputs.folder import results_folder
-from tissuedomains.outputs.run import Run, main_files, write_labels, write_record
-from tissuedomains.readers import samples, spots
-from tissuedomains.readers.anndata_files import read_anndata
+from tissuedomains.outputs.folder import RECORD, recorded_files, results_folder
+from tissuedomains.outputs.request import Names, Outputs, Request, listing
+from tissuedomains.outputs.run import (
+    EXPORTS,
+    FIGURES,
+    FOLDER_FORMAT,
+    TABLES,
+    Run,
+    main_files,
+    seal,
+    versions,
+    write_labels,
+    write_record,
+)
+from tissuedomains.outputs.stored import read_results as read_results
+from tissuedomains.outputs.stored import result_key as result_key
+from tissuedomains.outputs.stored import sections_of, task_of
+from tissuedomains.plotting.colours import colours_of, label_names
+from tissuedomains.readers import spots
 from tissuedomains.readers.annotation import read_annotation
 from tissuedomains.readers.outlines import scan_matrix
-from tissuedomains.readers.section import sample_name
 
-FIGURE_FORMATS = ("png", "pdf", "svg")
-type Comparison = tuple[pd.DataFrame, pd.DataFrame]
+if TYPE_CHECKING:
+    from tissuedomains.outputs.morphology import Comparison
 
 
 class ResultsFolder(AbstractContextManager["ResultsFolder"]):
@@ -50,26 +60,17 @@ class ResultsFolder(AbstractContextManager["ResultsFolder"]):
         key: str = "domain",
         inputs: Sequence[File | Section] = (),
         labels_only: bool = False,
-        figures: str | Sequence[str] = "png,pdf",
-        umap: bool = False,
         overwrite: bool = False,
+        **outputs: Unpack[Outputs],
     ) -> None:
-        listing = figures.split(",") if isinstance(figures, str) else figures
-        self._formats = list(dict.fromkeys(one.strip().lower() for one in listing))
-        if not self._formats or not set(self._formats) <= set(FIGURE_FORMATS):
-            raise InputError(
-                f"--figures takes some of {', '.join(FIGURE_FORMATS)}, not {figures!r}."
-            )
-        if umap:
-            require_extra("umap", "--umap")
-        self._key, self._labels_only, self._umap = ResultKeys(key), labels_only, umap
-        named = [one.inputs.values() if isinstance(one, Section) else [one] for one in inputs]
-        self._staging = results_folder(
-            Path(folder).expanduser(),
-            main_files(key, labels_only),
-            inputs=[Path(path) for paths in named for path in paths],
-            overwrite=overwrite,
-        )
+        self._request = Request.of(outputs, labels_only)
+        self._key, self._labels_only = ResultKeys(key), labels_only
+        names = main_files(key)[:2]
+        if not labels_only:
+            # The last ones show whether the subfolders can be made.
+            inside = (f"{one}/{RECORD}" for one in (TABLES, FIGURES, EXPORTS))
+            names = [*main_files(key), *inside]
+        self._staging = _claimed(folder, names, [*inputs, *self._request.files], overwrite)
 
     def __enter__(self) -> Self:
         self._place = self._staging.__enter__()
@@ -87,28 +88,18 @@ class ResultsFolder(AbstractContextManager["ResultsFolder"]):
         progress: Progress | None = None,
     ) -> dict[str, Any]:
         """Returns what `run.json` holds. `comparisons` are each section's `compare_regions`."""
-        key, progress = self._key, progress or WarningProgress()
-        sections = [_annotated(one, annotation, key) for one in _sections(adata, key)]
-        labelled = [one for one in sections if one.adata.obs[key.label].notna().any()]
-        if not labelled:
-            raise InputError(f"No spot has a {key.label}, so there is nothing to write.")
-        record, settings = record_of(labelled[0].adata, key), labelled[0].settings
-        run = Run(
-            _task(record),
-            self._place,
-            key,
-            labelled,
-            self._formats,
-            self._umap,
-            Cache.chosen(len(labelled) > 1 and settings.cache),
-            [one for one in sections if one not in labelled],
-        )
-        with own_threads(settings.threads):
-            extra = {} if self._labels_only else _write_details(run, comparisons, progress)
+        key, progress, extra = self._key, progress or WarningProgress(), {}
+        sections = [_annotated(one, annotation, key) for one in sections_of(adata, key)]
+        run = _run(sections, self._place, key, self._request)
+        with own_threads(run.samples[0].settings.threads):
             with progress.stage("writing"):
                 write_labels(run)
-        if keys.MODEL in record and not self._labels_only:
-            run.path(MODEL_FILE).write_bytes(record[keys.MODEL].data)
+            if not self._labels_only:
+                from tissuedomains.outputs.details import write_details
+
+                extra = write_details(run := _own(run), comparisons, progress)
+                if keys.MODEL in run.record:
+                    run.path(MODEL_FILE).write_bytes(run.record[keys.MODEL].data)
         return write_record(run, progress, extra)
 
 
@@ -119,10 +110,9 @@ def write_results(
     key: str = "domain",
     annotation: File | pd.Series | None = None,
     labels_only: bool = False,
-    figures: str | Sequence[str] = "png,pdf",
-    umap: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
+    **outputs: Unpack[Outputs],
 ) -> dict[str, Any]:
     """Write the folder that the command writes, and return what its `run.json` holds.
 
@@ -134,81 +124,108 @@ def write_results(
         Labels to score against: a column of `obs`, a Series by barcode, a table or GeoJSON.
     labels_only
         Write only the labels and `run.json`.
-    figures
-        Their formats: some of png, pdf and svg.
     overwrite
         Replace the results in the folder. Other files in it are never touched.
+    cell_types, signatures
+        As for `composition` and `score_signatures`. The written result keeps them.
+    border, against, layers
+        As for `find_gradients`.
+    figures
+        Their formats: some of png (the default), pdf and svg.
+    plots, umap
+        The figures to draw, by name, or "all" or "none"; and whether to add a UMAP.
+    sample_figures
+        Draw each sample of a cohort too.
+    genes
+        Those that the figures show, in place of the top markers.
+    palette, figure_width, figure_height, dpi, crop
+        As for `td.pl.domains`. The palette also colours the report and the exports.
     """
+    inputs = [*_files_of(adata), *([annotation] if isinstance(annotation, str | PathLike) else [])]
     with ResultsFolder(
-        folder,
-        key=key,
-        inputs=[one for one in listed(adata) if isinstance(one, Section)],
-        labels_only=labels_only,
-        figures=figures,
-        umap=umap,
-        overwrite=overwrite,
+        folder, key=key, inputs=inputs, labels_only=labels_only, overwrite=overwrite, **outputs
     ) as results:
         return results.write(adata, annotation=annotation, progress=progress)
 
 
-def _write_details(
-    run: Run, comparisons: Sequence[Comparison], progress: Progress
-) -> dict[str, Any]:
-    from tissuedomains.outputs.details import write_details
-    from tissuedomains.outputs.morphology import with_counts, write_comparison, write_morphology
+def write_figures(
+    adata: Sections,
+    folder: File,
+    *,
+    key: str = "domain",
+    samples: Names | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **outputs: Unpack[Outputs],
+) -> list[Path]:
+    """Draw the figures of `write_results` into a folder of their own, and return their files.
 
-    extra = {}
-    for sample, comparison in zip(run.samples, comparisons, strict=False):
-        write_comparison(run, sample, *comparison)
-    if run.task == "morphology":
-        extra = write_morphology(run := with_counts(run), progress)
-    write_details(run, progress)
-    return extra
+    `samples` names those of a cohort to draw. The other arguments are those of `write_results`.
+    """
+    from tissuedomains.outputs.redrawing import draw_again
 
-
-def _task(record: dict[str, Any]) -> str:
-    return "morphology" if "region_clustering" in record["settings"] else "run"
-
-
-def _sections(data: Sections, key: ResultKeys) -> list[Section]:
-    """The outputs add fields, so a caller's AnnData stands behind a shallow copy."""
-    given, owners = listed(data), as_list(data)
-    for owner in owners:
-        record_of(owner, key)
-
-    def own_copy(owner: AnnData, rows: Any) -> AnnData:
-        adata = shallow(owner) if rows is None else samples.copied(owner, rows)
-        record = {name: one for name, one in adata.uns[key.label].items() if name != "sample_key"}
-        adata.uns[key.label] = (
-            record | {"image": dict(record["image"])} if "image" in record else record
-        )
-        return adata
-
-    parts = parts_of(data, lambda one: stored_sample_key(one, key.label))
-    return [
-        given[part.owner]
-        if isinstance(given[part.owner], Section)
-        else _stored(
-            part.name, partial(own_copy, owners[part.owner], part.rows), key, {}, len(parts)
-        )
-        for part in parts
-    ]
-
-
-def _stored(name: str, load: Any, key: ResultKeys, inputs: dict[str, str], count: int) -> Section:
-    """One of several keeps only its result in memory."""
-    adata = light = load()
-    record = record_of(adata, key)
-    settings = restored(record["settings"], _task(record))
-    facts = samples.facts(adata.obs, design_columns(settings))
-    if count > 1:
-        copy_result(adata, light := bare(adata), key)
-    else:
-        load = lambda: light  # noqa: E731
-    reference = adata.obs.get(key.annotation)
-    return Section(
-        name, load, inputs=inputs, settings=settings, adata=light, reference=reference, facts=facts
+    request, progress, folder = (
+        Request.of(outputs),
+        progress or WarningProgress(),
+        Path(folder).expanduser(),
     )
+    if {*main_files(key)} & {*recorded_files(folder)} - {RECORD}:
+        raise InputError(f"{folder} holds a run's results. Give the figures a folder of their own.")
+    sections = sections_of(adata, ResultKeys(key))
+    names = [one.name for one in sections]
+    wanted = names if samples is None else [samples] if samples in names else listing(samples)
+    if unknown := [name for name in wanted if name not in names]:
+        raise InputError(
+            f"There is no sample {examples(unknown)}. There are {examples(names, 12)}."
+        )
+    chosen = [sections[names.index(name)] for name in wanted]
+    with _claimed(folder, [RECORD], [*_files_of(adata), *request.files], overwrite) as place:
+        run = replace(_own(_run(chosen, place, ResultKeys(key), request)), figures_only=True)
+        with own_threads(run.samples[0].settings.threads):
+            draw_again(run, progress)
+        about = {"format_version": FOLDER_FORMAT, "command": "plot", "versions": versions()}
+        record = seal(place, about | {"simulated": run.is_simulated}, progress)
+    return [folder / name for name in record["files"]]
+
+
+def _files_of(adata: Sections) -> list[Section]:
+    return [one for one in listed(adata) if isinstance(one, Section)]
+
+
+def _claimed(
+    folder: File, names: Sequence[str], inputs: Sequence[File | Section], overwrite: bool
+) -> AbstractContextManager[Path]:
+    named = [one.inputs.values() if isinstance(one, Section) else [one] for one in inputs]
+    paths = [Path(path).expanduser() for own in named for path in own]
+    return results_folder(Path(folder).expanduser(), names, inputs=paths, overwrite=overwrite)
+
+
+def _run(sections: Sequence[Section], place: Path, key: ResultKeys, request: Request) -> Run:
+    labelled = [one for one in sections if one.adata.obs[key.label].notna().any()]
+    if not labelled:
+        raise InputError(f"No spot has a {key.label}, so there is nothing to write.")
+    task = task_of(record_of(labelled[0].adata, key))
+    return Run(
+        task, place, key, labelled, request, [one for one in sections if one not in labelled]
+    )
+
+
+def _own(run: Run) -> Run:
+    """With copies that the outputs may add to, and each domain's colour."""
+    label = run.key.label
+    colours = colours_of(run.samples, label, run.request.palette)
+
+    def copy(section: Section) -> Section:
+        adata = shallow(section.adata)
+        adata.uns[label] = dict(adata.uns[label])
+        adata.uns[f"{label}_colors"] = [colours[name] for name in label_names(adata, label)]
+
+        def load() -> AnnData:
+            return adata if (loaded := section.load()) is section.adata else shallow(loaded)
+
+        return replace(section, adata=adata, load=load)
+
+    return replace(run, samples=[copy(one) for one in run.samples])
 
 
 def _annotated(section: Section, annotation: Any, key: ResultKeys) -> Section:
@@ -224,35 +241,3 @@ def _annotated(section: Section, annotation: Any, key: ResultKeys) -> Section:
         path, adata.obs_names, places, section.name, scan_matrix(adata, key.label)
     )
     return replace(section, reference=reference, inputs={**inputs, "annotation": str(path)})
-
-
-def read_results(source: File) -> list[Section]:
-    """The sections of a results folder, or of one result.h5ad, with their model.
-
-    Each has its result in `adata`, and `load()` gives it with its counts. Give the list to
-    `recut`, `rename`, `refine` and `write_results`.
-    """
-    source = Path(source).expanduser()
-    numbered = source.glob("result-[0-9]*-*.h5ad")
-    paths = sorted(numbered, key=lambda path: path.name.split("-")[1].zfill(9))
-    paths, sections = paths or [source / RESULT_FILE if source.is_dir() else source], []
-    model = np.fromfile(source / MODEL_FILE, np.uint8) if (source / MODEL_FILE).is_file() else None
-    for path in paths:
-        adata = read_anndata(path)
-        key = ResultKeys(result_key(adata))
-        if samples.rows_by_sample(adata, stored_sample_key(adata, key.label) or samples.NO_COLUMN):
-            return _sections(adata, key)
-        name = record_of(adata, key).get("sample", sample_name(path))
-        section = _stored(name, lambda adata=adata: adata, key, {"input": str(path)}, len(paths))
-        section.adata.uns[key.label] |= {} if model is None else {keys.MODEL: model}
-        sections.append(
-            replace(section, load=partial(read_anndata, path)) if len(paths) > 1 else section
-        )
-    return sections
-
-
-def result_key(adata: Sections) -> str:
-    """The label of the result that a folder was written for: `domain` or `region`, as a rule."""
-    records = keys.records(as_list(adata)[0].uns)
-    written = [label for label, record in records.items() if "sample" in record]
-    return next(iter(written or records.keys() & LABELS.values() or records), LABELS["run"])

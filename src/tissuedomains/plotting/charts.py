@@ -134,8 +134,9 @@ def _framed(
             left + width + right, max(MARGIN + height + below, key_height + 2 * MARGIN)
         )
         height = page.height - MARGIN - below
-        ax = sheet.axes_at(Box(left, MARGIN, width, height))
-        top = MARGIN + max(height - key_height, 0) / 2
+        left, top = page.left + left, page.top + MARGIN
+        ax = sheet.axes_at(Box(left, top, width, height))
+        top += max(height - key_height, 0) / 2
         key_box = Box(left + width + spare + GAP, top, key_width, key_height) if key_width else None
         _shrink_to_fit(
             ax, sheet, width / max(len(across), 1) if turned else np.inf, height / len(down)

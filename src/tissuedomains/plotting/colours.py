@@ -58,7 +58,7 @@ def colours_for(
     if chosen is not None and not isinstance(chosen, Mapping):
         return dict(zip(names, _listed(chosen, len(names)), strict=True))
     given = {str(name): _hex(colour) for name, colour in (chosen or {}).items()}
-    if given and not given.keys() & set(names):
+    if given and names and not given.keys() & set(names):
         raise InputError(
             f"The palette names {examples(given)}, and the labels are {examples(names, 8)}."
         )

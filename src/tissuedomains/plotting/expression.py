@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 
-from tissuedomains.api.explain import find_markers, top_markers
-from tissuedomains.api.labelled import with_counts
+from tissuedomains.api.explain import find_markers
+from tissuedomains.api.labelled import by_sample, labels_of, with_counts
 from tissuedomains.api.pooling import (
     NO_COUNTS,
     Expression,
@@ -28,13 +28,13 @@ from tissuedomains.plotting.charts import heat_map
 from tissuedomains.plotting.colours import Palette, colours_of
 from tissuedomains.plotting.legends import ColourBar
 from tissuedomains.plotting.maps import panel_title
+from tissuedomains.plotting.markers import MOST_GENES, MOST_IN_A_HEAT_MAP, best_markers
 from tissuedomains.plotting.page import TWO_COLUMNS, Page, Targets, drawing, wrapped
 from tissuedomains.plotting.panels import MapPage, Panel, tissue_maps
 from tissuedomains.plotting.views import is_simulated, views_of
 from tissuedomains.readers.features import find_features
 
 type Genes = str | Sequence[str] | None
-MOST_GENES, MOST_IN_A_HEAT_MAP = 12, 45
 MOST_SPOTS_IN_A_VIOLIN = 2000
 UNIT = "Log-normalised expression"
 
@@ -53,8 +53,8 @@ class Gene:
         return values
 
 
-type Levels = Sequence[Mapping[str, Gene]]
-"""The same genes, for each section."""
+type Levels = Mapping[str, Mapping[str, Gene]]
+"""The same genes, by sample."""
 
 
 def genes_in(pools: Sequence[Pool], names: Sequence[str]) -> dict[str, Gene]:
@@ -79,15 +79,11 @@ def _places(names: Sequence[str], panels: Sequence[pd.Index]) -> Ints:
     return places
 
 
-def best_markers(markers: pd.DataFrame, each: int, most: int) -> list[str]:
-    """Up to `each` of every domain. Where those are too many, every domain gives fewer."""
-    each = min(each, max(most // max(markers["domain"].nunique(), 1), 1))
-    return top_markers(markers, each)["feature"].unique()[:most].tolist()
-
-
 def expression_of(adata: Sections, names: Genes, key: str) -> Levels:
     names = _named(adata, names, key, 1, MOST_GENES)
-    return [genes_in(required_pools(one, key), names) for _, one in with_counts(adata, key)]
+    return {
+        name: genes_in(required_pools(one, key), names) for name, one in with_counts(adata, key)
+    }
 
 
 def _named(adata: Sections, names: Genes, key: str, each: int, most: int) -> list[str]:
@@ -108,24 +104,15 @@ def genes(
     ax: Targets = None,
     **page: Unpack[MapPage],
 ) -> Figure:
-    """Genes or proteins on the tissue, by default top markers. Several sections get a row each."""
-    return gene_maps(adata, expression_of(adata, names, key), key, cmap=cmap, ax=ax, **page)
+    """Genes or proteins on the tissue, by default top markers. Several sections get a row each.
 
-
-def gene_maps(
-    adata: Sections,
-    expression: Levels,
-    key: str,
-    *,
-    cmap: str | Colormap = "viridis",
-    ax: Targets = None,
-    **page: Unpack[MapPage],
-) -> Figure:
-    """Each gene has its own scale, the same in every section, whose top is in its title."""
-    views = views_of(adata, key)
+    Each gene has its own scale, the same in every section, whose top is in its title.
+    """
+    expression = expression_of(adata, names, key)
+    views = [view for view in views_of(adata, key) if view.name in expression]
     tops = {
-        name: max(float(one[name].values.max(initial=1e-9)) for one in expression)
-        for name in expression[0]
+        name: max(float(one[name].values.max(initial=1e-9)) for one in expression.values())
+        for name in expression[views[0].name]
     }
     is_one = len(tops) == 1
     bar = (
@@ -139,8 +126,8 @@ def gene_maps(
             panel_title(views, view, name if is_one else f"{name} (max {tops[name]:.1f})"),
             bar.of(gene.dense()[view.rows] * (bar.high / tops[name])),
         )
-        for view, own in zip(views, expression, strict=True)
-        for name, gene in own.items()
+        for view in views
+        for name, gene in expression[view.name].items()
     ]
     page.setdefault("columns", None if is_one or len(views) == 1 else len(tops))
     return tissue_maps(panels, bar, ax, is_simulated(adata), **page)
@@ -231,20 +218,15 @@ def distributions(
     ax: Targets = None,
     **page: Unpack[Page],
 ) -> Figure:
-    colours, names = colours_of(adata, key, palette), list(expression[0])
-    found = pd.concat(
-        [
-            view.adata.obs[key].astype("category").cat.rename_categories(str)
-            for view in views_of(adata, key)
-        ]
-    )
+    colours, names = colours_of(adata, key, palette), list(next(iter(expression.values())))
+    found = pd.concat([labels_of(one, key) for one in by_sample(adata, key).values()])
     codes, labels = pd.Index(list(colours)).get_indexer(found), wrapped(colours)
     with drawing(ax, is_simulated(adata), **page) as sheet:
         width = min(sheet.text_width(wrapped(names)) + 22 + 8 * len(colours), TWO_COLUMNS)
         turned = (longest := sheet.text_width(labels)) > 6
         axes = sheet.grid(width, 14 + longest * turned + 12 * len(names), len(names))
         for own, name, title in zip(axes, names, wrapped(names), strict=True):
-            values = np.concatenate([one[name].dense() for one in expression])
+            values = np.concatenate([one[name].dense() for one in expression.values()])
             for place, colour in enumerate(colours.values()):
                 if len(inside := np.sort(values[(codes == place) & np.isfinite(values)])):
                     _shape(

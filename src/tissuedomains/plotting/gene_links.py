@@ -5,7 +5,6 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tissuedomains.cohort.sections import Sections, as_list
@@ -19,6 +18,7 @@ from tissuedomains.plotting.maps import limits
 from tissuedomains.plotting.page import (
     ONE_COLUMN,
     TWO_COLUMNS,
+    Box,
     Page,
     Sheet,
     Targets,
@@ -44,9 +44,9 @@ def _linked(adata: Sections, key: str) -> tuple[AnnData, View, Any, pd.Series]:
     return section, views[0], record, record["factor_matrix"].idxmax(axis=1)[:MOST_REGIONS_SHOWN]
 
 
-def _map(sheet: Sheet, ax: Axes, view: View, title: str, values: Floats, unit: str) -> None:
+def _map(sheet: Sheet, box: Box, view: View, title: str, values: Floats, unit: str) -> None:
     bar = ColourBar(unit, *limits([own := np.asarray(values, float)[view.rows]]))
-    draw_maps(sheet.part(ax), [Panel(view, title, bar.of(own))], bar)
+    draw_maps(sheet.part(box), [Panel(view, title, bar.of(own))], bar)
 
 
 def factors(adata: Sections, key: str = "region", **page: Unpack[Page]) -> Figure:
@@ -54,16 +54,15 @@ def factors(adata: Sections, key: str = "region", **page: Unpack[Page]) -> Figur
     section, view, record, leading = _linked(adata, key)
     matrix, rows = record["factor_matrix"], rows_for(len(leading), MAPS_IN_A_ROW)
     with drawing(None, is_simulated(adata), **page) as sheet:
-        heights = [max(14 + 4 * len(matrix), 42), 40 * rows]
-        sheet.open(TWO_COLUMNS, sum(heights), layout="constrained")
-        top, bottom = sheet.figure.subfigures(2, height_ratios=heights)
+        heights = [max(14 + 4 * len(matrix), 42), *[40] * rows]
+        top, *below = sheet.open(TWO_COLUMNS, sum(heights)).rows(*heights)
         bar = ColourBar("Relative mean activity", -1, 1, "RdBu_r")
-        heat_map(sheet.part(top.subplots()), matrix, bar, labels=("factor", "region"))
-        cells = bottom.add_gridspec(rows, min(len(leading), MAPS_IN_A_ROW))
+        heat_map(sheet.part(top), matrix, bar, labels=("factor", "region"))
+        cells = [box for row in below for box in row.columns(min(len(leading), MAPS_IN_A_ROW))]
         for number, (region, factor) in enumerate(leading.items()):
             activity = section.obsm[ResultKeys(key).factors][:, int(factor) - 1]
             title = f"factor {factor} (region {region})"
-            _map(sheet, bottom.add_subplot(cells[number]), view, title, activity, "Activity")
+            _map(sheet, cells[number], view, title, activity, "Activity")
     return sheet.figure
 
 
@@ -72,13 +71,13 @@ def factor_genes(adata: Sections, key: str = "region", **page: Unpack[Page]) -> 
     section, view, record, leading = _linked(adata, key)
     table = record["factor_genes"]
     shown = [genes for factor in leading.unique() if len(genes := table[table["factor"] == factor])]
-    (expression,) = expression_of(section, [genes["gene"].iloc[0] for genes in shown], key)
+    (expression,) = expression_of(section, [genes["gene"].iloc[0] for genes in shown], key).values()
     with drawing(None, is_simulated(adata), **page) as sheet:
-        axes = sheet.grid(TWO_COLUMNS, 46 * len(shown), len(shown), 3)
-        for genes, bars, gene_map, feature_map in zip(
-            shown, axes[::3], axes[1::3], axes[2::3], strict=True
-        ):
-            top = genes.iloc[0]
+        rows = sheet.open(TWO_COLUMNS, 46 * len(shown)).rows(*[1] * len(shown))
+        names = min(sheet.text_width(wrapped(table["gene"])), 35) + 3
+        for genes, row in zip(shown, rows, strict=True):
+            (chart, gene_map, feature_map), top = row.columns(3), genes.iloc[0]
+            bars = sheet.axes_at(chart.inset(names, 2 * sheet.line, 4, 3 * sheet.line))
             bars.barh(range(len(genes)), genes["r_morphology"], color=BARS)
             bars.set_yticks(range(len(genes)), wrapped(genes["gene"]))
             bars.set(

@@ -35,7 +35,7 @@ def domains(
     height: float | None = None,
     dpi: float | None = None,
     font: str | None = None,
-    font_size: float = 7.0,
+    font_size: float | None = None,
     show: bool | None = None,
     save: Destination = None,
 ) -> Figure:
@@ -65,7 +65,7 @@ def domains(
     dpi
         By default 300, or as much more as it takes to show every cell, up to 1,200.
     font, font_size
-        By default Arial where it is installed, at 7 points.
+        By default Arial where it is installed, at 7 points. With `ax`, matplotlib's settings.
     show
         Call `pyplot.show()` at the end.
     save

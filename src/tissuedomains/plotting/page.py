@@ -2,10 +2,10 @@
 
 import math
 import textwrap
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -17,6 +17,8 @@ from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 
 from tissuedomains.core.errors import InputError
+from tissuedomains.plotting.glyphs import missing_glyphs_allowed
+from tissuedomains.plotting.sizes import check_sizes
 
 type Destination = str | PathLike[str] | Sequence[str | PathLike[str]] | None
 type Targets = Axes | Iterable[Axes] | None
@@ -26,6 +28,7 @@ ONE_COLUMN, TWO_COLUMNS, TALLEST = 89.0, 180.0, 225.0
 PRINT_DPI, SCREEN_DPI = 300, 150
 MOST_PIXELS = 250_000_000
 MARGIN = 1.5
+FONT_SIZE = 7.0
 LONGEST_LINE = 40
 # Journals ask for Arial. Liberation Sans has its measures, and matplotlib brings DejaVu Sans.
 FONTS, FALLBACK_FONT = ("Arial", "Liberation Sans"), "DejaVu Sans"
@@ -75,7 +78,7 @@ class Page(TypedDict, total=False):
     height: float | None
     dpi: float | None
     font: str | None
-    font_size: float
+    font_size: float | None
     show: bool | None
     save: Destination
 
@@ -88,6 +91,19 @@ class Box:
     top: float
     width: float
     height: float
+
+    def rows(self, *shares: float) -> list[Box]:
+        edges = self.top + self.height * np.cumsum([0, *shares]) / sum(shares)
+        return [Box(self.left, top, self.width, end - top) for top, end in pairwise(edges)]
+
+    def columns(self, count: int) -> list[Box]:
+        width = self.width / count
+        return [Box(self.left + i * width, self.top, width, self.height) for i in range(count)]
+
+    def inset(self, left: float, top: float, right: float, bottom: float) -> Box:
+        return Box(
+            self.left + left, self.top + top, self.width - left - right, self.height - top - bottom
+        )
 
 
 class PrintFigure(Figure):
@@ -102,9 +118,7 @@ class PrintFigure(Figure):
 
 @contextmanager
 def _settings(settings: Any) -> Iterator[None]:
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
-        # A name in a script that the font lacks is still right in SVG, the tables and the report.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.rc_context(settings), missing_glyphs_allowed():
         yield
 
 
@@ -118,22 +132,16 @@ class Sheet:
     height: float | None = None
     dpi: float | None = None
     font: str | None = None
-    font_size: float = 7.0
+    font_size: float = FONT_SIZE
     show: bool | None = None
     save: Destination = None
     figure: Any = None
+    region: Box | None = None
+    """The part of a larger figure that this stands for."""
 
     def __post_init__(self) -> None:
-        limits = {
-            "width": (20, 2000),
-            "height": (15, 2000),
-            "dpi": (20, 4800),
-            "font_size": (1, 72),
-        }
-        for name, (low, high) in limits.items():
-            if (value := getattr(self, name)) is not None and not low <= value <= high:
-                unit = {"dpi": "", "font_size": " points"}.get(name, " millimetres")
-                raise InputError(f"{name} must be from {low} to {high}{unit}, not {value}.")
+        if self.region is None:
+            check_sizes(vars(self))
         if self.borrowed:
             if self.width or self.height:
                 raise InputError("ax has a size already. Give width and height, or ax.")
@@ -160,6 +168,8 @@ class Sheet:
 
     def open(self, width: float, height: float, dpi: float = PRINT_DPI, layout: Any = None) -> Box:
         """Start the page at this size, unless another was asked for. Returns all but its footer."""
+        if self.region:
+            return self.region
         footer = self.line * self.simulated
         width, height = self.width or width, self.height or height + footer
         dpi = self.dpi or dpi
@@ -191,8 +201,8 @@ class Sheet:
         bottom = height - box.top - box.height
         return box.left / width, bottom / height, box.width / width, box.height / height
 
-    def axes_at(self, box: Box) -> Axes:
-        return self.figure.add_axes(self.place(box))
+    def axes_at(self, box: Box, **options: Any) -> Axes:
+        return self.figure.add_axes(self.place(box), **options)
 
     def given(self, count: int) -> list[Axes]:
         if len(self.borrowed) != count:
@@ -211,18 +221,25 @@ class Sheet:
         self.open(width, height, layout="constrained")
         return list(self.figure.subplots(rows, columns, squeeze=False, **grid).flat)
 
-    def part(self, *axes: Axes) -> Sheet:
-        return Sheet(list(axes), font_size=self.font_size)
+    def part(self, box: Box) -> Sheet:
+        return replace(self, simulated=False, width=box.width, height=box.height, region=box)
 
 
 @contextmanager
 def drawing(ax: Targets, simulated: bool = False, **page: Unpack[Page]) -> Iterator[Sheet]:
     """Draw in our style, then save and show."""
     borrowed = [] if ax is None else list(np.ravel(np.array(ax, object)))
-    sheet = Sheet(borrowed, simulated, **page)
+    given: dict[str, Any] = {name: one for name, one in page.items() if one is not None}
+    if borrowed:
+        # The caller's figure has its type already.
+        given.setdefault("font_size", matplotlib.rcParams["font.size"])
+    sheet = Sheet(borrowed, simulated, **given)
+    family = (
+        matplotlib.rcParams["font.family"] if borrowed and not sheet.font else _family(sheet.font)
+    )
     several = isinstance(sheet.save, list | tuple)
     paths = [_checked(path) for path in (sheet.save if several else [sheet.save]) if path]  # type: ignore[union-attr,arg-type]
-    with _settings(STYLE | {"font.size": sheet.font_size, "font.family": _family(sheet.font)}):
+    with _settings(STYLE | {"font.size": sheet.font_size, "font.family": family}):
         yield sheet
         if simulated:
             _mark_as_simulated(sheet)
@@ -252,12 +269,14 @@ def _checked(path: Any) -> Any:
 
 
 def _mark_as_simulated(sheet: Sheet) -> None:
-    style: Any = {"ha": "right", "va": "bottom", "color": "#555555"}
+    style: Any = {"ha": "right", "color": "#555555"}
     if sheet.borrowed:
         ax = sheet.borrowed[-1]
-        ax.text(1, 0, "(simulated data)", transform=ax.transAxes, **style)
+        under = ax.xaxis.label if ax.axison else ax
+        place = ((1, 0), (0, -2), ("axes fraction", under), "offset points")
+        ax.annotate("(simulated data)", *place, va="top", size="small", **style)
     else:
-        sheet.figure.text(0.995, 0.005, "(simulated data)", **style)
+        sheet.figure.text(0.995, 0.005, "(simulated data)", va="bottom", **style)
 
 
 def _save(sheet: Sheet, path: Any) -> None:

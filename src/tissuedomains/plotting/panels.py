@@ -249,7 +249,7 @@ def _boxes(
 ) -> tuple[list[Box], Box | None]:
     """The plan, in the middle of the page."""
     (width, height), (across, down) = plan.size, plan.cell
-    left, top = (page.width - width) / 2, (page.height - height) / 2
+    left, top = page.left + (page.width - width) / 2, page.top + (page.height - height) / 2
     if plan.is_beside:
         key = Box(left + plan.maps[0] + GAP, top + (height - plan.key[1]) / 2, *plan.key)
         top += (height - plan.maps[1]) / 2

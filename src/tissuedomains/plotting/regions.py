@@ -10,13 +10,14 @@ from matplotlib.patches import Rectangle
 
 from tissuedomains.analysis import agreement
 from tissuedomains.cohort.sections import Sections, as_list
+from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.plotting.charts import heat_map
 from tissuedomains.plotting.colours import Palette, colours_for, colours_of
 from tissuedomains.plotting.legends import ColourBar, Legend, as_bytes
 from tissuedomains.plotting.maps import labelled, panel_title, section_panels
-from tissuedomains.plotting.page import TWO_COLUMNS, Page, Targets, drawing, set_title
+from tissuedomains.plotting.page import TWO_COLUMNS, Page, Targets, drawing, set_title, wrapped
 from tissuedomains.plotting.panels import MapPage, Panel, draw_maps, tissue_maps
 from tissuedomains.plotting.views import View, is_simulated, views_of
 
@@ -55,33 +56,32 @@ def morphology(adata: Sections, key: str = "region", **page: Unpack[Page]) -> Fi
     records = [region_record(view.adata, key) for view in views]
     columns = 3 if any(record.get("count_scores") for record in records) else 2
     with drawing(None, is_simulated(adata), **page) as sheet:
-        sheet.open(60 * columns, 60 * len(views), layout="constrained")
-        cells = sheet.figure.add_gridspec(len(views), columns)
-        for row, view in enumerate(views):
+        page_box = sheet.open(60 * columns, 60 * len(views))
+        for row, view, record in zip(page_box.rows(*[1] * len(views)), views, records, strict=True):
+            cube, tissue, *chart = row.columns(columns)
             rgb = view.adata.obsm[ResultKeys(key).rgb][view.rows]
             known = np.isfinite(rgb).all(axis=1)
-            space, shown = sheet.figure.add_subplot(cells[row, 0], projection="3d"), rgb[known]
-            shown = shown[:: len(shown) // MOST_SCATTERED + 1]
-            space.scatter(*shown.T, c=shown, s=3, linewidths=0, depthshade=False)
-            space.set(xticks=[], yticks=[], zticks=[])
-            for axis, name in zip(
-                (space.xaxis, space.yaxis, space.zaxis), ("red", "green", "blue"), strict=True
-            ):
-                axis.set_label_text(name)
-                axis.labelpad = -12
+            _colour_cube(sheet.axes_at(cube.inset(3, 3, 5, 3), projection="3d"), rgb[known])
             faces = (255 * np.column_stack([np.nan_to_num(rgb), known])).astype(np.uint8)
             title = "Like colours, like morphology" if len(views) == 1 else view.name
-            draw_maps(
-                sheet.part(sheet.figure.add_subplot(cells[row, 1])),
-                [Panel(view, title, faces, True)],
-            )
-            if scores := records[row].get("count_scores"):
-                ax = sheet.figure.add_subplot(cells[row, 2])
+            draw_maps(sheet.part(tissue), [Panel(view, title, faces, True)])
+            if scores := record.get("count_scores"):
+                ax = sheet.axes_at(
+                    chart[0].inset(4.5 * sheet.line, 2 * sheet.line, 2, 3 * sheet.line)
+                )
                 ax.bar(list(scores), list(scores.values()), color=BARS)
                 ax.axhline(0.9 * max(scores.values()), color="black", linestyle="--")
                 ax.set(xlabel="Regions", ylabel="Calinski–Harabasz score")
                 set_title(ax, "Dashed: 90% of the best")
     return sheet.figure
+
+
+def _colour_cube(space: Any, rgb: Floats) -> None:
+    shown = rgb[:: len(rgb) // MOST_SCATTERED + 1]
+    space.scatter(*shown.T, c=shown, s=3, linewidths=0, depthshade=False, rasterized=True)
+    space.set(xticks=[], yticks=[], zticks=[])
+    for axis, name in (("x", "red"), ("y", "green"), ("z", "blue")):
+        getattr(space, f"set_{axis}label")(name, labelpad=-12)
 
 
 def dice(
@@ -104,33 +104,27 @@ def dice(
     found = Legend(colours_of(adata, key, palette))
     names = pd.concat(references).astype("category").cat.categories
     annotated = Legend(colours_of(adata, annotation) if is_column else colours_for(names))
+    labels = pd.concat([one.obs[key] for one in owners], ignore_index=True)
+    matrix = agreement.dice(labels, pd.concat(references, ignore_index=True))
     with drawing(None, is_simulated(adata), **page) as sheet:
-        maps_height = max(55 * min(_tallness(views[0]), 1.3), 30) + 8
-        matrix_height = 25 + 3.6 * len(annotated.colours)
-        heights = [maps_height] * len(views) + [matrix_height]
-        sheet.open(TWO_COLUMNS, sum(heights), layout="constrained")
-        *rows, last = sheet.figure.subfigures(len(heights), height_ratios=heights)
+        maps_height = 55 * np.clip(_tallness(views[0]), 0.3, 1.3) + 10
+        # Legends that are too wide to stand beside their maps need room below them.
+        if max(one.size(sheet, height=maps_height)[0] for one in (found, annotated)) > 30:
+            maps_height += max(one.size(sheet, width=85)[1] for one in (found, annotated))
+        names = sheet.text_width(wrapped(matrix.columns))
+        heights = [maps_height] * len(views) + [max(12 + names + 4 * len(matrix), 34)]
+        *rows, last = sheet.open(TWO_COLUMNS, sum(heights)).rows(*heights)
         for row, view, reference in zip(rows, views, references, strict=True):
-            own = (
-                (key, view.adata.obs[key], found),
-                ("annotation", reference, annotated),
-            )
-            for ax, (title, labels, legend) in zip(row.subplots(1, 2), own, strict=True):
-                panel = Panel(
-                    view, panel_title(views, view, title), labelled(view, labels, legend), True
+            both = {key: (view.adata.obs[key], found), "Annotation": (reference, annotated)}
+            for box, (title, (own, legend)) in zip(row.columns(2), both.items(), strict=True):
+                colours = labelled(view, own, legend)
+                draw_maps(
+                    sheet.part(box),
+                    [Panel(view, panel_title(views, view, title), colours, True)],
+                    legend,
                 )
-                draw_maps(sheet.part(ax), [panel], legend if view is views[0] else None)
-        labels, reference = (
-            pd.concat(each, ignore_index=True)
-            for each in ([one.obs[key] for one in owners], references)
-        )
         bar = ColourBar("Dice index", 0, 1, "Blues")
-        heat_map(
-            sheet.part(last.subplots()),
-            agreement.dice(labels, reference),
-            bar,
-            labels=(key, "annotation"),
-        )
+        heat_map(sheet.part(last), matrix, bar, labels=(key, "Annotation"))
     return sheet.figure
 
 
