@@ -55,7 +55,10 @@ function currentLook() {
   const ofChosen =
     !isByDomain && chosen >= 0 && labels.map((label) => (label === chosen ? 0 : NONE));
   const showsMarks = labelling.nMarks > 0 && (isByDomain || isPainting());
-  const markColours = domains.map((domain) => pixelOf(domain.colour));
+  const markColours = domains.map(
+    (domain) =>
+      (pixelOf(domain.colour) & 0xffffff) | (Math.round(255 * Math.max(opacity, 0.5)) << 24),
+  );
   return {
     colours,
     outlines: state.borders ? labels : ofChosen,

@@ -5,8 +5,12 @@ import { NONE } from "./state.js";
 
 // A spot's ground reaches this many radii, which closes the gaps between neighbours.
 const REACH = 1.55;
+const LEAST_REACH = 2.4;
+// Cells with this radius in pixels are told apart by a seam.
+const SEAMED = 4;
 const INK = 0xff2b2118;
 const PAPER = 0xffffffff;
+const STRIPE = 0xe0ffffff;
 
 export class Raster {
   canvas = document.createElement("canvas");
@@ -51,7 +55,7 @@ export class Raster {
 
   placeDiscs(places, scale, left, top) {
     const { owners, squares, width, height } = this;
-    const reach = REACH * this.radius;
+    const reach = Math.max(REACH * this.radius, LEAST_REACH);
     squares.fill(reach * reach);
     for (let spot = 0, count = places.length / 2; spot < count; spot++) {
       const x = places[2 * spot] * scale + left;
@@ -78,10 +82,11 @@ export class Raster {
     this.look = look;
     const pixels = new Uint32Array(this.image.data.buffer);
     this.fillSpots(pixels, look.colours);
-    if (look.outlines) this.outline(pixels, look.outlines, INK, false);
+    if (this.radius >= SEAMED) this.seam(pixels);
+    if (look.outlines) this.outline(pixels, look.outlines, INK);
     if (look.marks) {
       this.fillMarks(pixels, look.marks, look.markColours);
-      this.outline(pixels, look.marks, PAPER, this.radius >= 2);
+      this.outline(pixels, look.marks, PAPER);
     }
     this.canvas.getContext("2d").putImageData(this.image, 0, 0);
   }
@@ -103,23 +108,39 @@ export class Raster {
     }
   }
 
+  seam(pixels) {
+    const { owners, width } = this;
+    for (let at = 0, end = pixels.length - width; at < end; at++) {
+      if (
+        pixels[at] >>> 24 === 0 ||
+        (owners[at] === owners[at + 1] && owners[at] === owners[at + width])
+      )
+        continue;
+      pixels[at] = (pixels[at] & 0xffffff) | ((pixels[at] >>> 25) << 24);
+    }
+  }
+
+  /** Hatched, so that a mark shows on tissue of its own colour. */
   fillMarks(pixels, marks, colours) {
-    const { owners } = this;
+    const { owners, width } = this;
+    const period = Math.round(7 * this.ratio);
     for (let at = 0; at < pixels.length; at++) {
-      if (owners[at] >= 0 && marks[owners[at]] !== NONE) pixels[at] = colours[marks[owners[at]]];
+      if (owners[at] < 0 || marks[owners[at]] === NONE) continue;
+      const isStripe = ((at % width) + ((at / width) | 0)) % period < period / 4;
+      pixels[at] = isStripe ? STRIPE : colours[marks[owners[at]]];
     }
   }
 
   /** A line two pixels wide: `inside` on the side of the lower code, and ink on the other. */
-  outline(pixels, codes, inside, againstGaps) {
+  outline(pixels, codes, inside) {
     const { owners, width } = this;
     for (const step of [1, width]) {
       for (let at = 0, end = pixels.length - step; at < end; at++) {
         const first = owners[at];
         const second = owners[at + step];
-        if (first === second || (!againstGaps && (first < 0 || second < 0))) continue;
-        const here = first < 0 ? NONE : codes[first];
-        const there = second < 0 ? NONE : codes[second];
+        if (first === second || first < 0 || second < 0) continue;
+        const here = codes[first];
+        const there = codes[second];
         if (here === there || (step === 1 && (at + 1) % width === 0)) continue;
         pixels[at] = here < there ? inside : INK;
         pixels[at + step] = here < there ? INK : inside;
