@@ -33,9 +33,10 @@ from .datasets.pancreas import write_example as write_example
 from .datasets.simulation import simulate as simulate
 from .outputs.cortex import benchmark_cortex as benchmark_cortex
 from .outputs.results import ResultsFolder as ResultsFolder
-from .outputs.results import read_results as read_results
-from .outputs.results import result_key as result_key
+from .outputs.results import write_figures as write_figures
 from .outputs.results import write_results as write_results
+from .outputs.stored import read_results as read_results
+from .outputs.stored import result_key as result_key
 from .readers.pictures import keep_picture as keep_picture
 from .readers.section import read as read
 from .readers.slide_grid import tile_slide as tile_slide

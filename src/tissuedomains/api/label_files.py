@@ -33,6 +33,10 @@ def compare_labels(
     labels = {
         path: _aligned(path, spots) for path in [*paths, *([annotation] if annotation else [])]
     }
+    # A marked spot was given its name, so it says nothing of the method.
+    for marks in (path.parent / "tables/marks.csv" for path in paths):
+        if annotation and marks.is_file():
+            labels[annotation] = labels[annotation].mask(_aligned(marks, spots).notna())
     pairs = [(path, annotation) for path in paths] if annotation else list(combinations(paths, 2))
     if not pairs:
         raise InputError(

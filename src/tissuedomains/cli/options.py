@@ -1,36 +1,23 @@
-"""Options that several commands share: those of the inputs and outputs, and the settings."""
+"""Turning shared arguments and the declared settings into a command's options."""
 
 import inspect
 import tomllib
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from functools import wraps
-from pathlib import Path
 from types import GenericAlias
 from typing import Annotated, Any, get_origin
 
 import typer
 from typer.core import TyperCommand
 
-from tissuedomains.cli.arguments import (
-    ANNOTATION,
-    FIGURES,
-    IMAGE,
-    INPUT,
-    OUTPUTS,
-    WORK,
-    Folder,
-    LabelsOnly,
-    Overwrite,
-    flag,
-    value,
-)
+from tissuedomains.cli.arguments import FIGURES, FINDINGS, INPUT, WORK
 from tissuedomains.cli.display import reporting
 from tissuedomains.core import options
 from tissuedomains.core.errors import InputError, reading
 from tissuedomains.core.settings import FIELDS, OPTIONS, PRESETS, Option
 
-EVERYDAY, HELP_ORDER = "Options", [INPUT, OUTPUTS]
+EVERYDAY, HELP_ORDER = "Options", [INPUT, FINDINGS, FIGURES]
 EVERYDAY_SETTINGS = ("domain_size",)
 # These have options of another shape, or none.
 NOT_GENERATED = ("use_image", "cache", "spatial_key", *options.Tuning.__annotations__)
@@ -49,72 +36,6 @@ KINDS: dict[Any, tuple[Any, str]] = {
     options.Names: (str, "A,B"),
     options.Networks: (list[str], "NAME"),
 }
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the command line says about its inputs."""
-
-    image: Annotated[list[Path] | None, value("FILE", "Each input's scan.")] = None
-    annotation: Annotated[list[Path] | None, value("FILE", ANNOTATION)] = None
-    coordinates: Annotated[
-        list[Path] | None, value("FILE", "Barcode, x and y, if the input has none.", INPUT)
-    ] = None
-    bin_size: Annotated[
-        str | None,
-        value("MICRONS|cells", "Sum counts into squares, or take Visium HD's cells.", INPUT),
-    ] = None
-    settings: Annotated[
-        Path | None, value("FILE", "Settings in TOML, named as in Python.", WORK)
-    ] = None
-    cache: Annotated[Path | None, value("DIR", "Where costly results are kept.", WORK)] = None
-    no_cache: Annotated[bool, flag("--no-cache", "Cache nothing.", WORK)] = False
-    scheduler: Annotated[
-        str | None, value("ADDRESS", "Work on the sections through Dask.", WORK)
-    ] = None
-
-
-@dataclass(frozen=True)
-class Molecules:
-    no_image: Annotated[bool, flag("--no-image", "Use no image.", IMAGE)] = False
-    modality: Annotated[
-        list[str] | None,
-        value("NAME=FILE", "Add a modality from a file, obs:COLUMN or obsm:KEY.", INPUT),
-    ] = None
-
-
-@dataclass(frozen=True)
-class Guidance:
-    marks: Annotated[
-        list[Path] | None,
-        value("FILE", "Named spots that steer the domains: a table, or QuPath's outlines."),
-    ] = None
-    markers: Annotated[Path | None, value("FILE", "Genes that mark each name: a table or GMT.")] = (
-        None
-    )
-
-    def __post_init__(self) -> None:
-        for path in (path for path in self.files if not path.expanduser().exists()):
-            raise InputError(f"{path} does not exist. Check the path.")
-
-    @property
-    def files(self) -> list[Path]:
-        return [*(self.marks or ()), *filter(None, [self.markers])]
-
-
-@dataclass(frozen=True)
-class Writing:
-    """What it says about the results folder."""
-
-    output: Folder
-    overwrite: Overwrite = False
-    labels_only: LabelsOnly = False
-    figures: Annotated[str, value("A,B", "Formats of the figures: png, pdf, svg.", OUTPUTS)] = (
-        FIGURES
-    )
-    umap: Annotated[bool, flag("--umap", "Also draw a UMAP. Needs the umap extra.", OUTPUTS)] = (
-        False
-    )
 
 
 class Grouped(TyperCommand):
