@@ -30,10 +30,10 @@ class Discriminant:
 class Learner:
     """Fits discriminants to changing memberships of the same spots."""
 
-    def __init__(self, likeness: Likeness, rows: Rows, *, uses_local: bool = True) -> None:
+    def __init__(self, likeness: Likeness, rows: Rows) -> None:
         own, weights = likeness.evidence, likeness.column_weights.clip(1e-4)
         self._weight = WEIGHT * WEIGHT_GROWTH**likeness.scale
-        self._points = np.hstack([own.local[rows] * uses_local, own.wide[rows]])
+        self._points = np.hstack([own.local[rows], own.wide[rows]])
         ridge = np.concatenate([LOCAL_RIDGE / weights, WIDE_RIDGE / weights])
         self._moment = self._points.T @ self._points / len(self._points) + np.diag(ridge)
 

@@ -26,7 +26,7 @@ class Evidence:
     fine: Floats
     wide: Floats
     votes: Floats
-    """Of unit length. They have no columns if the result has none."""
+    """Of unit length."""
     places: Floats
     sections: Ints
     smoother: Sparse
@@ -61,7 +61,7 @@ class Evidence:
 def gather_evidence(
     embedding: Floats,
     components: Floats,
-    votes: Floats | None,
+    votes: Floats,
     modalities: Sequence[str],
     coordinates: Sequence[Floats],
     graph: Graph,
@@ -78,7 +78,6 @@ def gather_evidence(
     for values, mean, unit in zip(scales, means, units, strict=True):
         values -= mean
         values /= unit
-    votes = np.zeros((len(embedding), 0)) if votes is None else votes
     votes = votes.astype(np.float32)
     votes /= np.sqrt(np.vecdot(votes, votes)).clip(1e-6)[:, None]
     return Evidence(

@@ -28,12 +28,12 @@ class Guide:
         return Domains(probabilities.argmax(axis=1), probabilities.T).regroup(self.groups)
 
 
-def fit_guide(likeness: Likeness, domains: Domains, *, uses_components: bool = True) -> Guide:
+def fit_guide(likeness: Likeness, domains: Domains) -> Guide:
     """Learn the guided domains from the spots' values alone, since places do not carry over."""
     evidence = likeness.evidence
     rows = evidence.sample(np.unique(domains.labels, return_index=True)[1])
     members = domains.rows(rows).members.T
-    rule = Learner(likeness, rows, uses_local=uses_components).fit(members)
+    rule = Learner(likeness, rows).fit(members)
     slopes = rule.slopes / evidence.units[:, None]
     offsets = rule.offsets - evidence.means @ slopes + np.log(members.mean(axis=0)) / 2
     return Guide(slopes, offsets, likeness.scale, np.arange(domains.count))

@@ -6,29 +6,29 @@ from tissuedomains.clustering.likeness import Likeness
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.spatial.sampling import even_rows
 
-CANDIDATES = 1000
+CANDIDATES = 700
 NOISE = 0.3
+# A sure label may still be wrong.
+LEAST_DOUBT = 0.15
 
 
 def suggest(likeness: Likeness, scores: Floats, marks: Ints, known: Ints, count: int) -> Ints:
-    """Each suggestion is taken as marked before the next is chosen, which spreads them."""
-    free = np.flatnonzero(marks < 0)
-    rows = np.concatenate([known, free[even_rows(len(free), CANDIDATES)]])
-    doubt = (1 - scores[rows].max(axis=1)).clip(0) + 0.02
-    covariance = likeness.nearby(scores)(rows, rows)
-    given = np.linalg.solve(
-        covariance[: len(known), : len(known)] + NOISE * np.eye(len(known), dtype=np.float32),
-        covariance[: len(known), len(known) :],
-    )
-    covariance = (
-        covariance[len(known) :, len(known) :] - covariance[len(known) :, : len(known)] @ given
-    )
-    rows, doubt, chosen = rows[len(known) :], doubt[len(known) :], []
-    for _ in range(min(count, len(rows))):
-        gains = doubt * (doubt @ np.square(covariance)) / (covariance.diagonal() + NOISE)
+    """The spots that tell most about doubtful tissue, beyond what the `known` ones tell.
+
+    Each is taken as known before the next is chosen, which spreads them.
+    """
+    free, n_known = np.flatnonzero(marks < 0), len(known)
+    free = free[even_rows(len(free), CANDIDATES)]
+    doubt = (1 - scores[free].max(axis=1)).clip(0) + LEAST_DOUBT
+    prior = likeness(rows := np.concatenate([known, free]), rows)
+    prior /= prior.diagonal().mean()
+    among, across = prior[:n_known, :n_known], prior[:n_known, n_known:]
+    told = np.linalg.solve(among + NOISE * np.eye(n_known, dtype=np.float32), across)
+    covariance, chosen = prior[n_known:, n_known:] - across.T @ told, list[int]()
+    for _ in range(min(count, len(free))):
+        variances = covariance.diagonal() + NOISE
+        gains = doubt @ np.square(covariance) / variances
         gains[chosen] = -1
         chosen.append(best := int(gains.argmax()))
-        covariance -= np.outer(
-            covariance[best], covariance[best] / (covariance[best, best] + NOISE)
-        )
-    return rows[chosen]
+        covariance -= np.outer(covariance[best], covariance[best] / variances[best])
+    return free[chosen]

@@ -36,6 +36,11 @@ class Steering:
     """The class of each unguided domain that stands, or -1."""
     count: int
 
+    @property
+    def fixed(self) -> Strokes:
+        """Seeds from marker genes are examples too, but their spots may take other names."""
+        return self.strokes.where(self.marks[self.strokes.rows] >= 0)
+
     @cached_property
     def examples(self) -> tuple[Ints, Floats]:
         """The rows and one-hot classes of the marks, and of typical spots of standing domains."""
@@ -112,25 +117,22 @@ def _with_marks(found: Floats, marks: Ints) -> Floats:
     return found
 
 
-def left_out_accuracy(steering: Steering) -> tuple[float | None, int]:
-    """The share of a stroke's spots that the other strokes name rightly, and of how many."""
-    strokes, evidence = steering.strokes, steering.likeness.evidence
-    folds, rows = strokes.folds(FOLDS), evidence.around(steering.examples[0], LEFT_OUT_SPOTS)
-    if not (tried := folds >= 0).any():
-        return None, 0
-    every = find_strokes(steering.marks, evidence.smoother)
-    whole = np.full(evidence.size, -1)
-    whole[every.rows] = every.strokes
+def left_out_accuracies(steering: Steering) -> Floats:
+    """For each stroke that can be spared, the share of its spots that the others name rightly."""
+    strokes, evidence = steering.fixed, steering.likeness.evidence
+    if not (is_tried := (folds := strokes.folds(FOLDS)) >= 0).any():
+        return np.zeros(0)
+    rows = evidence.around(steering.examples[0], LEFT_OUT_SPOTS)
+    near, members = evidence.among(rows), steering.likeness.members[rows]
+    every, owners = find_strokes(steering.marks, evidence.smoother), np.full(evidence.size, -1)
+    owners[every.rows] = every.strokes
     strokes = replace(strokes, rows=np.searchsorted(rows, strokes.rows))
-    near, is_right = evidence.among(rows), np.zeros(len(folds))
-    for fold in np.unique(folds[tried]):
-        out: Bools = folds == fold
-        kept = strokes.where(~out)
-        marks = np.where(np.isin(whole[rows], strokes.strokes[out]), -1, steering.marks[rows])
-        likeness = tuned(near, steering.likeness.members[rows], kept)
-        trial = replace(
-            steering, likeness=likeness, unguided=steering.unguided[rows], marks=marks, strokes=kept
-        )
-        is_right[out] = scores(trial)[strokes.rows[out]].argmax(axis=1) == strokes.names[out]
-    codes = np.unique(strokes.strokes[tried], return_inverse=True)[1]
-    return float(np.mean(np.bincount(codes, is_right[tried]) / np.bincount(codes))), codes.max() + 1
+    is_right = np.zeros(len(folds))
+    for fold in np.unique(folds[is_tried]):
+        kept, out = strokes.where(folds != fold), strokes.where(folds == fold)
+        marks = np.where(np.isin(owners[rows], out.strokes), -1, steering.marks[rows])
+        likeness, unguided = tuned(near, members, kept), steering.unguided[rows]
+        trial = replace(steering, likeness=likeness, unguided=unguided, marks=marks, strokes=kept)
+        is_right[folds == fold] = scores(trial)[out.rows].argmax(axis=1) == out.names
+    codes = np.unique(strokes.strokes[is_tried], return_inverse=True)[1]
+    return np.bincount(codes, is_right[is_tried]) / np.bincount(codes)
