@@ -73,9 +73,7 @@ def inherited_names(before: Ints, names: Sequence[str], after: Ints) -> list[str
     return [name or next(numbers) for name in own]
 
 
-def follow_edit(
-    before: pd.DataFrame, key: ResultKeys, target: AnnData, new: ResultKeys
-) -> None:
+def follow_edit(before: pd.DataFrame, key: ResultKeys, target: AnnData, new: ResultKeys) -> None:
     """Keep the marks true to labels that were renamed or recut. `before` is a copy of `obs`."""
     if key.marks not in before:
         return

@@ -10,11 +10,10 @@ import pandas as pd
 from tissuedomains.api.guidance import marker_scores
 from tissuedomains.api.labelled import all_parts, loaded
 from tissuedomains.api.refiner import Refiner as Refiner
-from tissuedomains.api.update import Base, Update
+from tissuedomains.api.update import Update
 from tissuedomains.clustering.seeds import marker_seeds
 from tissuedomains.cohort.sections import Sections, as_list, like
 from tissuedomains.core.errors import InputError, examples
-from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress, WarningProgress
 from tissuedomains.core.settings import domain_count
@@ -75,21 +74,15 @@ def refine(
         used = refiner.marks if given is None else _usable(given, refiner)
         _check_names([*used.dropna().unique(), *(sets or ())], refiner)
         base, found, about = refiner.base, None, None
-        unnamed = refiner.first_of(refiner.key.unnamed, refiner.key.unguided, key)
         if sets:
-            found, about = _by_markers(sets, adata, refiner, unnamed, count)
-            base = Base(found.labels, found.names)
+            found, about = _by_markers(sets, adata, refiner, count)
+            base = found.next_base
         if found is None or used.notna().any():
             found = refiner.update(used, base, n_domains=count, numbers_may_be_names=True)
         if count and len(found.names) != count:
             progress.note(f"The marks leave {len(found.names)} domains, not the {count} asked for.")
         targets = [copied(one) if copy else one for one in as_list(adata)]
         refiner.store(found, targets, key_added, about)
-    new = ResultKeys(key_added or key)
-    for number, target in enumerate(targets if "markers" in targets[0].uns[new.label]["guided"] else ()):
-        for name, (codes, names) in {new.unnamed: unnamed, new.unguided: found.base if used.notna().any() else base}.items():
-            own = codes[refiner.starts[number] : refiner.starts[number + 1]]
-            target.obs[name] = pd.Categorical.from_codes(own, names)
     return like(adata, targets) if copy else None
 
 
@@ -135,7 +128,9 @@ def _usable(marks: pd.Categorical, refiner: Refiner) -> pd.Categorical:
     usable = marks.copy()
     usable[refiner.base.labels < 0] = np.nan
     if n_lost := marks.notna().sum() - usable.notna().sum():
-        refiner.progress.note(f"{n_lost:,} marks are on spots that were left out, and are not used.")
+        refiner.progress.note(
+            f"{n_lost:,} marks are on spots that were left out, and are not used."
+        )
     if n_dropped := (refiner.marks.notna() & marks.isna()).sum():
         refiner.progress.note(
             f"These marks replace the earlier ones, so {n_dropped:,} spots are no longer marked."
@@ -159,7 +154,7 @@ def _check_names(names: list[str], refiner: Refiner) -> None:
 
 
 def _by_markers(
-    sets: Mapping[str, list[str]], adata: Sections, refiner: Refiner, base: Base, count: int | None
+    sets: Mapping[str, list[str]], adata: Sections, refiner: Refiner, count: int | None
 ) -> tuple[Update, dict[str, Any]]:
     scores, missing = marker_scores(adata, refiner.key.label, sets, refiner.progress)
     seeds = np.full(len(scores), -1)
@@ -172,7 +167,7 @@ def _by_markers(
         )
     seeded = pd.Categorical.from_codes(seeds, scores.columns)
     found = refiner.update(
-        seeded, base, n_domains=count, numbers_may_be_names=True, are_fixed=False
+        seeded, refiner.unnamed, n_domains=count, numbers_may_be_names=True, are_fixed=False
     )
     if silent := [name for name in scores if name not in found.names[: found.n_named]]:
         refiner.progress.note(
@@ -181,4 +176,8 @@ def _by_markers(
         )
     # Names may hold a slash, which the keys of an .h5ad file may not.
     listed = [f"{name}: {', '.join(genes)}" for name, genes in sets.items()]
-    return found, {"markers": listed, "missing_genes": missing or None, "silent_names": silent or None}
+    return found, {
+        "markers": listed,
+        "missing_genes": missing or None,
+        "silent_names": silent or None,
+    }

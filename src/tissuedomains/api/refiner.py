@@ -42,7 +42,8 @@ class Refiner:
         tissues = [one.tissue for one in stored.results]
         self.rows = np.concatenate([one.rows + self.starts[i] for i, one in enumerate(tissues)])
         self.marks = self._column(self.key.marks)
-        self.base = self.first_of(self.key.unguided, key)
+        self.base = self._first_of(self.key.unguided, key)
+        self.unnamed = self._first_of(self.key.unnamed, self.key.unguided, key)
         owners = self.record.get("component_modalities", ["image"] * stored.embedding.shape[1])
         with own_threads():
             self.estimated = None
@@ -66,9 +67,11 @@ class Refiner:
             labels_of(one, name).array if name in one.obs else pd.Categorical([None] * one.n_obs)
             for one in self.sections
         ]
-        return union_categoricals([one.set_categories(one.categories.astype("str")) for one in parts])
+        return union_categoricals(
+            [one.set_categories(one.categories.astype("str")) for one in parts]
+        )
 
-    def first_of(self, *columns: str) -> Base:
+    def _first_of(self, *columns: str) -> Base:
         """The first of these columns of `obs` that gives every spot of the result a domain."""
         labels = next(one for one in map(self._column, columns) if one.codes[self.rows].min() >= 0)
         return Base(labels.codes, labels.categories.tolist())
@@ -106,10 +109,12 @@ class Refiner:
             steering = guided.steer(self.evidence, unguided, codes, homes, n_domains)
             if not are_fixed:
                 steering = replace(steering, marks=np.full_like(codes, -1))
-            return Update(self.rows, marks, Base(labels, domains), steering, guided.scores(steering))
+            return Update(
+                self.rows, marks, Base(labels, domains), steering, guided.scores(steering)
+            )
 
     def _means_domain(self, name: str, marked: Bools, inside: Bools) -> bool:
-        """A number is the user's own name for a region if it is mostly marked away from its domain."""
+        """A number that is mostly marked away from its domain is the user's name for another."""
         if not name.isdecimal() or name in self.marks.categories:
             return True
         return bool(np.mean(self.evidence.smoother[np.flatnonzero(marked)] @ inside > 0) > 0.5)
@@ -129,10 +134,12 @@ class Refiner:
         columns = {
             new.confidence: found.confidence,
             new.marks: found.fixed_marks,
-            new.unguided: pd.Categorical.from_codes(*found.base),
+            new.unguided: pd.Categorical.from_codes(*found.next_base),
             new.suggested: found.suggestion_ranks,
         }
-        if model := carried_model(self.record):
+        if "markers" in about["guided"]:
+            columns[new.unnamed] = pd.Categorical.from_codes(*self.unnamed)
+        if (model := carried_model(self.record)) and hasattr(model, "guide"):
             guide = fit_guide(found.steering.likeness, found.domains)
             model = replace(model, guide=guide, names=found.names, record=model.record | about)
         about["n_domains"] = found.domains.count

@@ -91,6 +91,12 @@ class Update:
         codes = self._for_all_rows(self.steering.marks, -1)
         return pd.Categorical.from_codes(codes, self.marks.categories).remove_unused_categories()
 
+    @property
+    def next_base(self) -> Base:
+        """What later marks act on: what these acted on, or what marker genes have named."""
+        is_seeded = len(self.steering.fixed.rows) < len(self.steering.strokes.rows)
+        return Base(self.labels, self.names) if is_seeded else self.base
+
     @cached_property
     def suggestions(self) -> Ints:
         """Rows to mark next, the best first."""
@@ -126,7 +132,11 @@ class Update:
     @property
     def record(self) -> dict[str, Any]:
         return {
-            "names": [name for code, name in enumerate(self.names) if code < self.n_named or not name.isdecimal()],
+            "names": [
+                name
+                for code, name in enumerate(self.names)
+                if code < self.n_named or not name.isdecimal()
+            ],
             "n_marks": int((self.steering.marks >= 0).sum()),
             "accuracy": self.accuracy,
             "n_tested": self.n_tested,

@@ -22,7 +22,10 @@ SMALLEST_SCALE, LARGEST_SCALE = -1.0, 0.7
 def tuned(evidence: Evidence, members: Floats, marks: Strokes) -> Likeness:
     """Average the candidates by how likely each makes the marks, if names vary as it says."""
     usual = np.clip(np.log(evidence.section_size / 1500) / 2.5, SMALLEST_SCALE, LARGEST_SCALE)
-    likeness, marks = Likeness(evidence, members, evidence.shares, float(usual)), marks.thinned(MARKS)
+    likeness, marks = (
+        Likeness(evidence, members, evidence.shares, float(usual)),
+        marks.thinned(MARKS),
+    )
     if len(np.unique(marks.names)) < 2:
         return likeness
     if (count := len(evidence.shares)) > 1:
@@ -53,4 +56,3 @@ def _posterior(trials: Sequence[Likeness], prices: Floats, marks: Strokes) -> Fl
     odds = -(len(runs) * np.log(misfits) + np.linalg.slogdet(covariances)[1]) / 2 - prices
     odds = np.exp(odds - odds.max())
     return odds / odds.sum()
-
