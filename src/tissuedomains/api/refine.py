@@ -1,6 +1,6 @@
 """Steering a stored result with marks or marker genes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,9 @@ from tissuedomains.core.settings import domain_count
 from tissuedomains.readers import spots
 from tissuedomains.readers.gene_sets import GeneSets, read_gene_sets
 from tissuedomains.readers.marks import Marks, Sample, read_marks
-from tissuedomains.readers.outlines import scan_matrix
+from tissuedomains.readers.outlines import is_geojson, read_outlines, scan_matrix
 from tissuedomains.readers.samples import copied
+from tissuedomains.readers.tables import read_table
 
 MOST_NAMES = 100
 
@@ -86,6 +87,14 @@ def refine(
     return like(adata, targets) if copy else None
 
 
+def check_guidance(marks: Sequence[Path] | None = None, markers: GeneSets | None = None) -> None:
+    """Refuse files that cannot be read, before a fit. Barcodes and genes are matched after it."""
+    for path in marks or ():
+        read_outlines(path) if is_geojson(path) else read_table(path)
+    if markers is not None:
+        read_gene_sets(markers)
+
+
 def _is_given(marks: Marks | None) -> bool:
     return marks is not None and not (isinstance(marks, list | tuple) and not marks)
 
@@ -128,9 +137,7 @@ def _usable(marks: pd.Categorical, refiner: Refiner) -> pd.Categorical:
     usable = marks.copy()
     usable[refiner.base.labels < 0] = np.nan
     if n_lost := marks.notna().sum() - usable.notna().sum():
-        refiner.progress.note(
-            f"{n_lost:,} marks are on spots that were left out, and are not used."
-        )
+        refiner.progress.note(f"{n_lost:,} marks are on left-out spots, and are not used.")
     if n_dropped := (refiner.marks.notna() & marks.isna()).sum():
         refiner.progress.note(
             f"These marks replace the earlier ones, so {n_dropped:,} spots are no longer marked."
@@ -143,8 +150,8 @@ def _check_names(names: list[str], refiner: Refiner) -> None:
         raise InputError("Nothing guides the domains. Give marks, marker genes or both.")
     if len(distinct) == 1 and distinct[0] not in refiner.base.names:
         raise InputError(
-            f"There is only one name, {distinct[0]!r}, and guiding needs at least two. Add a second "
-            "region, or use rename to name a domain as it is."
+            f"There is only one name, {distinct[0]!r}, and guiding needs at least two. Add a "
+            "second region, or use rename to name a domain as it is."
         )
     if len(distinct) > MOST_NAMES:
         raise InputError(

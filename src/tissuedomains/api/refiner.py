@@ -27,6 +27,8 @@ from tissuedomains.core.parallel import own_threads
 from tissuedomains.core.progress import Progress, WarningProgress
 from tissuedomains.methods import guided
 
+OF_MARKERS = ("markers", "missing_genes", "silent_names")
+
 
 class Refiner:
     """Its rows are those of the sections' `obs`, one section after another."""
@@ -129,7 +131,7 @@ class Refiner:
         """Write an update into the sections, or into copies of them."""
         new, targets = ResultKeys(key or self.key.label), targets or self.sections
         earlier = self.record.get("guided", {})
-        markers = {name: earlier.get(name) for name in ("markers", "missing_genes", "silent_names")}
+        markers = {name: list(earlier[name]) for name in OF_MARKERS if name in earlier}
         about = {"guided": storable(found.record | (about_markers or markers))}
         columns = {
             new.confidence: found.confidence,
@@ -139,7 +141,8 @@ class Refiner:
         }
         if "markers" in about["guided"]:
             columns[new.unnamed] = pd.Categorical.from_codes(*self.unnamed)
-        if (model := carried_model(self.record)) and hasattr(model, "guide"):
+        model = carried_model(self.record)
+        if model := model if hasattr(model, "guide") else None:
             guide = fit_guide(found.steering.likeness, found.domains)
             model = replace(model, guide=guide, names=found.names, record=model.record | about)
         about["n_domains"] = found.domains.count

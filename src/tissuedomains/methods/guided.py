@@ -11,7 +11,7 @@ from tissuedomains.clustering.likeness import Likeness, kernel_ridge
 from tissuedomains.clustering.standing import standing_classes, typical_spots
 from tissuedomains.clustering.strokes import Strokes, find_strokes
 from tissuedomains.clustering.tuning import tuned
-from tissuedomains.core.arrays import Bools, Floats, Ints
+from tissuedomains.core.arrays import Floats, Ints
 
 SPREAD_PENALTY, CORRECTION_PENALTY = 4.0, 0.45
 ROUNDS = 3
