@@ -75,6 +75,9 @@ ONE_TABLE = {
     .assign(CenterX_global_px=PLACES["x"], CenterY_global_px=PLACES["y"], x=1, y=2, fov=1)
     .to_csv(),
     "totals below": WHOLE.to_csv() + ",,," + ",".join(map(str, COUNTS.sum())) + "\n",
+    "named totals below": pd.concat([WHOLE, WHOLE.sum().to_frame("Total").T]).to_csv(),
+    "groups above": "Cell,Place,,Genes" + "," * (len(GENES) - 1) + "\nid" + WHOLE.to_csv(),
+    "units below": WHOLE.to_csv().replace("\n", "\n,px,px" + ",UMI" * len(GENES) + "\n", 1),
     "turned": WHOLE.T.to_csv(),
 }
 
@@ -205,6 +208,13 @@ def test_parquet_keeps_the_barcodes_of_its_index(tmp_path):
     check(td.read(tmp_path / "a.parquet"))
 
 
+def test_a_workbook_may_start_with_notes(tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.Series(["The cells are on the next sheet."]).to_excel(book, index=False, header=False)
+        WHOLE.to_excel(book, sheet_name="Cells")
+    check(td.read(tmp_path / "a.xlsx"))
+
+
 def test_a_table_read_in_runs_is_the_same(tmp_path, monkeypatch):
     monkeypatch.setattr(tables, "CELLS_AT_A_TIME", 150)
     monkeypatch.setattr(tables, "MANY_COLUMNS", 2)
@@ -229,6 +239,7 @@ def test_a_dot_that_may_mark_thousands_is_refused(tmp_path):
     with pytest.raises(td.InputError, match=r"'1\.350' could stand for decimals or thousands"):
         read(tmp_path, "id;x;y;Mbp\na;1.350;980;1\nb;20;30;2\n")
     assert read(tmp_path, "id;x;y;Mbp\na;1.350;9.000;1\n").obsm["spatial"].tolist() == [[1.35, 9]]
+    assert read(tmp_path, "id;x;y;Mbp\na;2.757;1;1\n").obsm["spatial"].tolist() == [[2.757, 1]]
 
 
 @pytest.mark.parametrize("name", ["protein", "other"])

@@ -9,7 +9,7 @@ import tissuedomains as td
 from tissuedomains.outputs.tables import write_csv
 from tissuedomains.readers.annotation import read_annotation
 from tissuedomains.readers.coordinate_tables import read_coordinates
-from tissuedomains.readers.labels import read_list
+from tissuedomains.readers.labels import read_list, read_names
 
 BARCODES = pd.Index(["AAAC-1", "CCGT-1", "GGTA-1"])
 LABELS = ["Layer 1", "WM", "Layer 1"]
@@ -88,6 +88,11 @@ def test_a_table_of_several_samples_gives_each_its_own_rows(content, tmp_path):
 def test_a_list_reads_the_same_however_it_was_saved(content, tmp_path):
     (tmp_path / "a.csv").write_text(content)
     assert read_list(tmp_path / "a.csv").tolist() == ["Mbp", "Sst"]
+
+
+def test_names_come_back_as_they_were_typed(tmp_path):
+    (tmp_path / "a.csv").write_text("domain,name\n1.0,'-ve\n2,'s Gravenhage\n3,\n")
+    assert read_names(tmp_path / "a.csv") == {"1": "-ve", "2": "'s Gravenhage"}
 
 
 def test_workbooks_and_gzip(tmp_path):

@@ -1,5 +1,6 @@
 """Counts as a plain table: spots × features, or features × spots."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from tissuedomains.readers.tables import find_column, read_table
 
 # Spatial Transcriptomics arrays name each spot by its place, such as 10x13.
 ARRAY_PLACE = r"^X?(\d+(?:\.\d+)?)x(\d+(?:\.\d+)?)$"
+TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|mean|average):?")
 
 
 def read_count_table(path: Path, coordinates: Path | None) -> AnnData:
@@ -108,9 +110,8 @@ def _turned(table: pd.DataFrame, path: Path) -> pd.DataFrame:
 
 
 def _spots(table: pd.DataFrame, key: int | None, path: Path) -> AnnData:
+    table = table if key is None else _named_rows(table, key, path)
     names = pd.RangeIndex(1, len(table) + 1) if key is None else row_names(table, key)
-    if key is not None and names.isna().any():
-        table, names = _without_unnamed_rows(table, names.notna(), path), names.dropna()
     axes = coordinate_columns(table) or ()
     is_data = ~np.isin(np.arange(table.shape[1]), [*axes, *([] if key is None else [key])])
     is_index = [i for i in identifier_columns(table) if not i or are_row_numbers(table.iloc[:, i])]
@@ -132,11 +133,17 @@ def _spots(table: pd.DataFrame, key: int | None, path: Path) -> AnnData:
     return adata
 
 
-def _without_unnamed_rows(table: pd.DataFrame, is_named: pd.Series, path: Path) -> pd.DataFrame:
-    """A last row of totals has no barcode. Any other such row is a spot that has lost it."""
-    if not is_named.iloc[:-1].all():
+def _named_rows(table: pd.DataFrame, key: int, path: Path) -> pd.DataFrame:
+    """Without a last row of totals or of remarks. Any other row needs a barcode."""
+    last = table.iloc[-1]
+    name = last.iloc[key]
+    if pd.isna(name) or TOTAL.fullmatch(str(name)) or (last.count() == 1 < len(last)):
+        table = table.iloc[:-1]
+    if (is_unnamed := table.iloc[:, key].isna()).any():
         raise InputError(
-            f"Row {is_named.argmin() + 1} of the data in {path} has no barcode. Fill it in, or "
+            f"Row {is_unnamed.argmax() + 1} of the data in {path} has no barcode. Fill it in, or "
             "delete the row."
         )
-    return table[is_named]
+    if not len(table):
+        raise InputError(f"{path} has no rows of data. Check that it is the right file.")
+    return table

@@ -53,7 +53,10 @@ def read_names(path: Path) -> dict[str, str]:
                 f"{path} has the columns {examples(table.columns)}. Name them domain and name."
             )
         old, new = (column for _, column in read_table(path, header=False).items())
-    pairs = pd.DataFrame({"old": old.astype(str), "new": new}).dropna().drop_duplicates()
+    old = old.astype(str).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    pairs = pd.DataFrame({"old": old, "new": new.astype(str)}).dropna().drop_duplicates()
+    # Our own files put a quote before what a spreadsheet would run as a formula.
+    pairs = pairs.replace(r"^'([=+\-@])", r"\1", regex=True)
     if not pairs["old"].is_unique:
         raise InputError(
             f"{path} gives {examples(pairs['old'][pairs['old'].duplicated()])} two names. Keep one."

@@ -14,7 +14,7 @@ DECIMAL_MARK = "decimal_mark"
 """In a table's `attrs`: the mark that its file was seen to use, if any."""
 SEPARATOR = "separator"
 OTHER_MARK = {".": ",", ",": "."}
-WHOLE = r"[-+]?[1-9]\d*"
+NUMBER = re.compile("[-+\u2212]?[.,]?\\d[\\d.,' \u2019\u202f]*(?:[eE][-+]?\\d+)?")
 CELLS_TO_INSPECT = 200
 
 
@@ -69,8 +69,7 @@ def _likely_mark(cells: pd.Series, column: pd.Series, source: object) -> str:
         return str(known)
     if len(unclear) and has_semicolons and not known:
         return ","
-    # Whoever writes three decimals writes them for a whole number too.
-    if not (len(unclear) or _has_decimal_points(column)) and cells.str.fullmatch(WHOLE).any():
+    if not (len(unclear) or _has_decimal_points(column)) and _may_group_with_dots(cells):
         unclear = cells[cells.str.fullmatch(_grouped("."))]
     if len(unclear):
         raise InputError(
@@ -78,6 +77,14 @@ def _likely_mark(cells: pd.Series, column: pd.Series, source: object) -> str:
             "Save the numbers with decimal points and without thousands separators."
         )
     return "."
+
+
+def _may_group_with_dots(cells: pd.Series) -> bool:
+    """Whoever pads to three decimals pads whole numbers too, and whoever does not pads none."""
+    dotted = cells[cells.str.fullmatch(_grouped("."))]
+    whole = cells[cells.str.fullmatch(r"[-+]?[1-9]\d*")]
+    is_odd = dotted.str.endswith("0").any() or dotted.nunique() > 3 or (whole.str.len() > 2).any()
+    return len(whole) > 0 and bool(is_odd)
 
 
 def numbers(column: pd.Series, source: object) -> pd.Series:
@@ -97,8 +104,7 @@ def share_of_numbers(column: pd.Series) -> float:
         return float(column.notna().any() and not pd.api.types.is_bool_dtype(column))
     cells = column.iloc[:: len(column) // CELLS_TO_INSPECT + 1].dropna()
     cells = (cells if len(cells) else column.dropna()).astype("str")
-    pattern = "[-+\u2212]?[.,]?\\d[\\d.,' \u2019\u202f]*(?:[eE][-+]?\\d+)?"
-    return float(cells.str.fullmatch(pattern).mean()) if len(cells) else 0.0
+    return float(cells.str.fullmatch(NUMBER.pattern).mean()) if len(cells) else 0.0
 
 
 def numeric_matrix(table: pd.DataFrame, source: object) -> Floats:

@@ -1,9 +1,6 @@
 """The one reader of tables, as spreadsheets, R and pandas save them."""
 
-import csv
 import gzip
-import re
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -14,8 +11,8 @@ import pandas as pd
 
 from tissuedomains.core.errors import InputError, reading
 from tissuedomains.readers.numerals import DECIMAL_MARK, SEPARATOR, decimal_mark
+from tissuedomains.readers.table_shape import Rows, find_header, split_lines
 
-SEPARATORS = ("\t", ";", ",", "|", " ")
 LINES_TO_INSPECT = 60
 CELLS_AT_A_TIME = 10_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".parquet")
@@ -23,12 +20,11 @@ BARCODE_COLUMNS = (
     *("barcode", "barcodes", "spot", "spot_id", "cell", "cell_id", "id", "cellid", "cell_ids"),
     *("cell_barcode", "spot_barcode", "cell_name", "spot_name", "entityid", "object_id"),
 )
-COMMENT = re.compile(r"#[ #]|#.*[:=]")
 A_TABLE = "a table (text, .xlsx or .parquet)"
 MANY_COLUMNS = 20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 BYTES_TO_INSPECT = 1 << 24
-MISSING = ("", "NA", "N/A", "NaN", "nan", "#N/A", "<NA>")
+MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>")
 
 
 def open_file(path: Path, mode: str = "rb", **options: Any) -> IO[Any]:
@@ -132,11 +128,23 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     return table.rename(columns=str)
 
 
+def _starts(rows: Rows, header: bool, path: Path) -> tuple[int, int]:
+    if (found := find_header(rows)) is None:
+        raise _no_rows(path)
+    return found if header else (found[0], found[0])
+
+
 def _read_sheet(path: Path, header: bool) -> Iterator[pd.DataFrame]:
-    cells = pd.read_excel(path, header=None, dtype=str, keep_default_na=False).fillna("")
-    rows = cells.head(LINES_TO_INSPECT).to_numpy().tolist()
-    start = _first_row(rows, path)
-    yield cells.iloc[start + header :].set_axis(rows[start], axis=1).copy()
+    """The first sheet that is more than a page of notes."""
+    with pd.ExcelFile(path, engine="openpyxl") as book:
+        for name in book.sheet_names:
+            cells = pd.read_excel(book, name, header=None, dtype=str, na_filter=False).fillna("")
+            rows = cells.head(LINES_TO_INSPECT).to_numpy().tolist()
+            if cells.shape[1] > 1 or (rows and not any(row[0].count(" ") > 2 for row in rows)):
+                break
+    start, first = _starts(rows, header, path)
+    cells.attrs = {DECIMAL_MARK: decimal_mark(chain.from_iterable(rows[first:])), SEPARATOR: None}
+    yield cells.iloc[first:].set_axis(rows[start], axis=1).copy()
 
 
 def open_text(path: Path) -> IO[str]:
@@ -154,14 +162,12 @@ def _read_text(
 ) -> Iterator[pd.DataFrame]:
     with open_text(path) as file:
         lines = [line.removeprefix("\ufeff") for line in islice(file, LINES_TO_INSPECT)]
-        data = [line for line in lines if not COMMENT.match(line.lstrip('"'))]
-        separator = max(SEPARATORS, key=lambda candidate: _fit(data, candidate))
-        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-        start = _first_row(rows, path)
+        separator, rows = split_lines(lines)
+        start, first = _starts(rows, header, path)
         width = max(len(row) for row in rows[start:])
         names = [""] * (width - len(rows[start])) + rows[start]  # R gives row names no header cell.
         named = [i for i, name in enumerate(names) if plain(name) in BARCODE_COLUMNS]
-        mark = decimal_mark(chain.from_iterable(rows[start + header :]))
+        mark = decimal_mark(chain.from_iterable(rows[first:]))
         parsed_mark = (None if mark == "," else ".") if separator == "," else mark
         file.seek(0)
         for parsed in pd.read_csv(
@@ -173,7 +179,7 @@ def _read_text(
             if only
             else None,
             index_col=False,
-            skiprows=start + header,
+            skiprows=first,
             skipinitialspace=True,
             dtype=str if text else dict.fromkeys([0, 1, *named], str),
             # Until the mark is known, a number that has one stays text.
@@ -189,29 +195,6 @@ def _read_text(
             body.columns = [names[position] for position in body.columns]
             body.attrs = {DECIMAL_MARK: mark, SEPARATOR: separator}
             yield body
-
-
-def _fit(lines: list[str], separator: str) -> float:
-    """How well `separator` cuts the lines into rows of one width."""
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    lines_that_agree = max(widths.values(), default=0)
-    # Labels contain spaces, so a space separates only when nothing else does.
-    return lines_that_agree / 4 if separator == " " else lines_that_agree
-
-
-def _first_row(rows: list[list[str]], path: Path) -> int:
-    """Skip empty rows, comments, and titles: rows with only their first cell filled."""
-    rows = [[] if row and COMMENT.match(row[0]) else row for row in rows]
-    filled = [[i for i, cell in enumerate(row) if cell.strip()] for row in rows]
-    width = Counter(len(row) for row, cells in zip(rows, filled, strict=True) if cells)
-    for index, cells in enumerate(filled):
-        if not cells:
-            continue
-        usual = width.most_common(1)[0][0]
-        if usual == 1 or (cells != [0] and len(rows[index]) >= usual - 1):
-            return index
-    raise _no_rows(path)
 
 
 def plain(name: object) -> str:
