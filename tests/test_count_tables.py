@@ -34,6 +34,7 @@ FACTS = pd.DataFrame(
         "UMAP_1": rng.normal(size=N),
         "stemness": rng.uniform(size=N),
         "everything": COUNTS.sum(axis=1),
+        "pathologist_grade": rng.integers(0, 4, N),
         "keep": True,
         "looked at": ["2", *[None] * (N - 1)],
         "empty": None,
@@ -165,6 +166,12 @@ def test_metadata_reaches_obs_and_is_reported(tmp_path):
 def test_a_column_of_the_coordinates_is_not_renamed_to_sample(tmp_path):
     adata = read(tmp_path, COUNTS.to_csv(), SHUFFLED.assign(Section="left", slide="07").to_csv())
     assert adata.obs.iloc[0].to_dict() == {"section": "left", "slide": "07"}
+
+
+def test_a_spot_without_coordinates_still_has_a_sample(tmp_path):
+    adata = read(tmp_path, COUNTS.to_csv(), PLACES.assign(cut=np.arange(N) // 15)[1:].to_csv())
+    assert adata.obs["cut"].tolist() == [0] * 15 + [1] * 15
+    assert np.isnan(adata.obsm["spatial"]).sum() == 2
 
 
 def test_metadata_in_an_anndata_matrix_is_not_fitted():

@@ -104,6 +104,12 @@ def test_sections_that_only_their_barcodes_tell_apart(form):
     assert {name: own[0] for name, own in rows.items()} == {"1": 0, "2": N}
 
 
+def test_optical_planes_are_one_section():
+    adata = section(cells(0), cells(1), z=[2, 5])[np.arange(2 * N).reshape(2, N).T.ravel()].copy()
+    adata.obs_names += "_z" + adata.obs["z"].astype(str)
+    assert found(adata) is None
+
+
 def test_a_stack_that_nothing_tells_apart_is_refused():
     with pytest.raises(td.InputError, match="lie exactly on another"):
         found(section(GRID, GRID))

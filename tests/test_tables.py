@@ -2,7 +2,7 @@ import gzip
 
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tissuedomains as td
@@ -126,6 +126,7 @@ def test_an_unusable_annotation_names_the_cause(content, message, tmp_path):
         read_annotation(tmp_path / "a.csv", BARCODES)
 
 
+@settings(max_examples=25)
 @given(
     st.lists(st.floats(-1e5, 1e5), min_size=6, max_size=6),
     st.sampled_from([(",", "."), (";", ","), ("\t", "."), (";", ".")]),

@@ -20,7 +20,7 @@ SAMPLE_COLUMNS = (*STATED_SAMPLE_COLUMNS, "sample_id", "section", "slice", "slic
 _NUMBERED = r"s?(_?(id|name|key|label|number|numeric|no|nr|num|index|idx))*"
 SECTION = re.compile(
     r"((tissue|brain)_)?(sample|section|slice|slide|library|batch|image|puck|chip|specimen"
-    rf"|capture_area|orig_ident){_NUMBERED}"
+    rf"|capture_area|list_id|orig_ident){_NUMBERED}"
 )
 FIELD = re.compile(rf"(fov|field|field_of_view|tile){_NUMBERED}")
 ORIGIN = re.compile(
@@ -73,6 +73,7 @@ _FACT_WORDS = (
     "|tissue|count|ncount|nfeature|ngene|numi|umi|total|sum|detected|depth|transcript|percent|pct"
     "|fraction|doublet|quality|qc|confidence|index|barcode|object|parent|entity|entityid|cellid"
     "|unnamed|remark|comment|note|libsize|sizefactor|complexity|density|segmentation|nuclei"
+    "|graphclust|clust|grade|zone|stage|pseudotime"
 )
 # Genes are called MAX, Min, top and y, so these count only beside one of the above.
 _FILLER_WORDS = (
@@ -94,6 +95,8 @@ FACT = (
 DERIVED = (
     r"(?i)(?:x_)?(?:umap|tsne|pca|harmony|spatial)[-_. ]?\d+|pc[_. ]\d+"
     r"|(?:.*[-_. ])?score(?:[_. ].*|\d*)|(?:mean|max|min|median)[_. ].+|.+_(?:raw|high_pass)"
+    r"|.+[_.](?:id|label|group|grade|zone|region|domain|niche|layer|batch|flag|index|area|size"
+    r"|volume|distance|depth|ratio|fraction|intensity|mean)|dist(?:ance)?[_. ].+"
 )
 
 

@@ -9,8 +9,15 @@ from anndata import AnnData
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples
+from tissuedomains.readers import spots
 from tissuedomains.readers.barcodes import read_by_barcode
-from tissuedomains.readers.columns import ORIGIN, SAMPLE_COLUMNS, SECTION, coordinate_columns, words
+from tissuedomains.readers.columns import (
+    SAMPLE_COLUMNS,
+    SECTION,
+    WITHIN_A_SECTION,
+    coordinate_columns,
+    words,
+)
 from tissuedomains.readers.identifiers import counts_rows, identifier_columns, row_names
 from tissuedomains.readers.numerals import as_numbers, numbers, share_of_numbers
 from tissuedomains.readers.tables import plain, read_table
@@ -50,6 +57,8 @@ def add_coordinates(adata: AnnData, path: Path) -> None:
     for name, column in table.iloc[:, 2:].items():
         if name not in adata.obs or name in USUAL_FACTS:
             adata.obs[name] = column.array
+    if keys.IN_TISSUE in table:
+        adata.obs[keys.IN_TISSUE] = spots.in_tissue(adata).astype(int)
 
 
 def read_coordinates(path: Path, barcodes: pd.Index) -> pd.DataFrame:
@@ -68,18 +77,19 @@ def read_coordinates(path: Path, barcodes: pd.Index) -> pd.DataFrame:
     others = [
         i for i, name in enumerate(table.columns) if i not in axes and name not in ("", "x", "y")
     ]
-    facts, is_placed = as_facts(table.iloc[:, others], path), places["x"].notna().to_numpy()
-    for name, column in facts.items():
-        if name == keys.IN_TISSUE:
-            places[name] = (~column.astype(str).str.upper().isin(["0", "0.0", "FALSE"])).to_numpy(
-                int
-            )
-        elif SECTION.fullmatch(words(name)) or ORIGIN.fullmatch(words(name)):
-            # A spot that the table does not list is left out later, for its lack of coordinates.
-            places[name] = column.where(is_placed, column.ffill().bfill()).array
-        else:
-            places[name] = column.array
-    return places
+    facts = as_facts(_with_samples_filled(table.iloc[:, others], places["x"].notna()), path)
+    return pd.concat(
+        [places.reset_index(drop=True), facts.reset_index(drop=True)], axis=1
+    ).set_axis(barcodes)
+
+
+def _with_samples_filled(table: pd.DataFrame, is_placed: pd.Series) -> pd.DataFrame:
+    """A spot that the table does not list joins the sample before it, and is left out there."""
+    for position, (name, column) in enumerate([] if is_placed.all() else table.items()):
+        is_coarse = SECTION.fullmatch(words(name)) or column.nunique() < len(column) / 10
+        if is_coarse and not WITHIN_A_SECTION.fullmatch(words(name)):
+            table.isetitem(position, column.where(is_placed.to_numpy(), column.ffill().bfill()))
+    return table
 
 
 def _by_order(path: Path, barcodes: pd.Index) -> pd.DataFrame | None:

@@ -128,7 +128,7 @@ def _spots(table: pd.DataFrame, key: int | None, path: Path) -> AnnData:
     )
     if axes:
         adata.obsm[keys.SPATIAL] = places_in(table, axes, path)
-    if len(aside := facts.columns[holds_numbers(facts)]):
+    if len(aside := facts.columns[holds_numbers(facts) & facts.notna().any()]):
         adata.uns[SET_ASIDE] = aside.tolist()
     return adata
 

@@ -119,10 +119,13 @@ def _stacked_column(obs: pd.DataFrame, plan: Plan) -> pd.Series | None:
         if not ((is_stacked := plan.is_stacked(groups)) or is_field or is_origin):
             continue
         column = obs[name] if name in obs else barcode_part(obs.index, name)
-        if not is_stacked:
-            every = _crossed(plan.frames, _numbered(column))
-            if not (is_field or _comes_in_blocks(every)) or plan.layout(every) is not Layout.MIXED:
-                continue
+        every = _crossed(plan.frames, _numbered(column))
+        # A barcode's ending may also name one of a thick section's optical planes.
+        needs_blocks = name not in obs or not (is_stacked or is_field)
+        if needs_blocks and not _comes_in_blocks(every):
+            continue
+        if not is_stacked and plan.layout(every) is not Layout.MIXED:
+            continue
         if is_field:
             raise InputError(
                 f"The fields of view in obs[{name!r}] lie on top of each other, as if each counted "
