@@ -8,7 +8,8 @@ import anndata
 import numpy as np
 import pandas as pd
 import pytest
-from builders import ari, cohort, command, layered
+import tifffile
+from builders import ari, cohort, command, layered, painted
 
 import tissuedomains as td
 from tissuedomains.cli import app
@@ -178,3 +179,13 @@ def test_the_command_reaches_the_work_only_through_the_public_names():
     }
     ours = {name.split(".", 1)[1] for name in modules if name.startswith("tissuedomains.")}
     assert {name for name in ours if not name.startswith(("cli", "core"))} == {"outputs.tables"}
+
+
+def test_compare_reads_outlines_in_the_pixels_of_the_runs_scan(three, tmp_path):
+    adata = three[0]
+    scan = painted(2 * adata.obsm["spatial"], adata.obs["truth"].to_numpy(float))[..., 0]
+    tifffile.imwrite(tmp_path / "scan.tif", scan)
+    td.find_domains(adata, 4, image=tmp_path / "scan.tif", image_scale=2, orientation="as-is")
+    td.write_results(adata, tmp_path / "out", plots="none")
+    scores = td.compare_labels([tmp_path / "out", tmp_path / "out/exports/qupath.geojson"])
+    assert scores["ari"].item() > 0.95

@@ -16,6 +16,7 @@ from .api.gradients import find_gradients as find_gradients
 from .api.label_files import compare_labels as compare_labels
 from .api.naming import rename as rename
 from .api.recut import recut as recut
+from .api.refine import check_guidance as check_guidance
 from .api.refine import refine as refine
 from .api.regions import compare_regions as compare_regions
 from .api.regions import find_regions as find_regions

@@ -1,5 +1,6 @@
 """Scoring label files against each other."""
 
+import json
 from collections.abc import Sequence
 from itertools import combinations
 from pathlib import Path
@@ -9,7 +10,8 @@ import pandas as pd
 
 from tissuedomains.analysis.agreement import dice, score
 from tissuedomains.clustering.count import silhouettes
-from tissuedomains.core.errors import InputError, examples
+from tissuedomains.core.arrays import Floats
+from tissuedomains.core.errors import InputError, examples, reading
 from tissuedomains.core.keys import LABELS, RESULT_FILE, ResultKeys
 from tissuedomains.core.options import File
 from tissuedomains.readers.anndata_files import read_anndata
@@ -31,12 +33,15 @@ def compare_labels(
     annotation, embedding = (Path(one) if one else None for one in (annotation, embedding))
     spots = read_labelling(paths[0])
     labels = {
-        path: _aligned(path, spots) for path in [*paths, *([annotation] if annotation else [])]
+        path: _aligned(path, spots, paths[0].parent)
+        for path in [*paths, *([annotation] if annotation else [])]
     }
     # A marked spot was given its name, so it says nothing of the method.
     for marks in (path.parent / "tables/marks.csv" for path in paths):
         if annotation and marks.is_file():
-            labels[annotation] = labels[annotation].mask(_aligned(marks, spots).notna())
+            labels[annotation] = labels[annotation].mask(
+                _aligned(marks, spots, marks.parent).notna()
+            )
     pairs = [(path, annotation) for path in paths] if annotation else list(combinations(paths, 2))
     if not pairs:
         raise InputError(
@@ -79,15 +84,23 @@ def _has_samples(table: pd.DataFrame) -> bool:
     return "sample" in table and table["sample"].nunique() > 1
 
 
-def _aligned(path: Path, spots: pd.DataFrame) -> pd.Series:
+def _to_scan(folder: Path) -> Floats | None:
+    """Outlines may have been drawn on the scan of the run that labelled the spots."""
+    if not (path := folder / "run.json").is_file():
+        return None
+    with reading(path, "the record of a run"):
+        image = json.loads(path.read_bytes())["samples"][0].get("image") or {}
+        return np.array(image["matrix"]) if image.get("is_scan") else None
+
+
+def _aligned(path: Path, spots: pd.DataFrame, folder: Path) -> pd.Series:
     if is_geojson(path):
         if not {"x", "y"} <= set(spots) or _has_samples(spots):
             raise InputError(
                 f"To use {path}, the first label file needs the x and y of one section."
             )
-        return labels_from_outlines(
-            path, np.column_stack([numbers(spots[axis], path) for axis in "xy"])
-        )
+        places = np.column_stack([numbers(spots[axis], path) for axis in "xy"])
+        return labels_from_outlines(path, places, _to_scan(folder))
     table = read_labelling(path)
     if _has_samples(spots) and "sample" not in table and not spots["barcode"].is_unique:
         samples = examples(spots["sample"].unique())

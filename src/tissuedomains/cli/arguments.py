@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import tissuedomains as td
-from tissuedomains.core.errors import InputError
 
 ANNOTATION = "Labels to score against: a table or GeoJSON. Never used to fit."
 INPUT, IMAGE, WORK, FINDINGS, FIGURES = "Input", "Image", "How it runs", "Gradients", "Figures"
@@ -76,10 +75,6 @@ class Guidance:
     markers: Annotated[Path | None, value("FILE", "Genes that mark each name: a table or GMT.")] = (
         None
     )
-
-    def __post_init__(self) -> None:
-        for path in (path for path in self.files if not path.expanduser().exists()):
-            raise InputError(f"{path} does not exist. Check the path.")
 
     @property
     def files(self) -> list[Path]:

@@ -37,6 +37,8 @@ def run(
 ) -> None:
     """Find the domains of a section or a cohort."""
     check_extras("run", resolve("run", preset, domains, shared(settings)))
+    if guidance.files:
+        td.check_guidance(**vars(guidance))
     sections = _open(inputs, reading, writing, settings, progress, modalities=molecules.modality)
     with writing.folder([*inputs, *sections, *guidance.files]) as folder:
         model = td.Domains(domains, preset=preset, **shared(settings))
