@@ -81,7 +81,7 @@ def test_exploring(browser, address, found):
         assert tab(".chip").all_text_contents() == markers
         assert markers[0] == MARKUP
         commonest = found.obs["true_domain"][found.obs["domain"] == "2"].mode()[0]
-        expect(tab(".card")).to_contain_text(f"Cell types{commonest}")
+        expect(tab(".card")).to_contain_text(f"enrichment{commonest}")
         expect(tab(".card")).to_contain_text("Name it second/layer")
         expect(tab(".card")).to_contain_text("Separate pieces1")
 

@@ -18,7 +18,8 @@ from tissuedomains.outputs.report.identity import spare_colours
 from tissuedomains.outputs.report.levels import count_range
 from tissuedomains.outputs.report.packing import Json, packed_codes, packed_shares
 from tissuedomains.outputs.report.template import render
-from tissuedomains.outputs.results import read_results, result_key, write_results
+from tissuedomains.outputs.results import write_results
+from tissuedomains.outputs.stored import read_results, result_key
 from tissuedomains.readers import spots
 from tissuedomains.viewer.editor import Editor
 from tissuedomains.viewer.figure import drawn

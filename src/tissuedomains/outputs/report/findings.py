@@ -24,7 +24,7 @@ type Lists = Iterator[list[Json]]
 def findings(contents: Contents, labels: Ints, count: int) -> list[list[Json]]:
     """For each code below `count`, its titled lists."""
     kinds: dict[str, Callable[[Contents, Ints, int], Lists]] = {
-        "Cell types": _cell_types,
+        "Cell types and enrichment": _cell_types,
         "Signatures": _signatures,
         "Gene factors": _factors,
     }
@@ -73,7 +73,7 @@ def _cell_types(contents: Contents, labels: Ints, count: int) -> Lists:
                 "name": types.names[number],
                 "layer": contents.cell_type_layer(types.names[number]),
                 "share": round(shares[number], 3),
-                "text": f"{shares[number]:.0%}, {enrichment[number]:.1f}× the section's",
+                "text": f"{shares[number]:.0%} · {enrichment[number]:.1f}×",
             }
             for number in _leading(shares, LEAST_SHARE)
         ]

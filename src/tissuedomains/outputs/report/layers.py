@@ -20,9 +20,10 @@ class Layer:
     """For each row of the section."""
     unit: str = ""
     group: str | None = None
+    note: str | None = None
 
     def packed(self, shown: Ints) -> Json:
-        about = {"name": self.name, "unit": self.unit, "group": self.group}
+        about = {"name": self.name, "unit": self.unit, "group": self.group, "note": self.note}
         if isinstance(self.values, pd.Categorical):
             names = self.values.categories.astype(str)
             entries = [

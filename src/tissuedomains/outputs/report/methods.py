@@ -48,7 +48,7 @@ def methods(
             f"{record['n_domains']} without refitting."
         )
     if "guided" in record:
-        sentences.append(_of_guidance(record["guided"]))
+        sentences += _of_guidance(record["guided"])
     if has_markers:
         sentences.append(
             "Markers were ranked by a Wilcoxon rank-sum test of log-normalised counts against all "
@@ -107,17 +107,26 @@ def _of_domains(record: Mapping[str, Any]) -> list[str]:
     return sentences
 
 
-def _of_guidance(guided: Mapping[str, Any]) -> str:
-    source = "lists of marker genes" if "markers" in guided else "the user's marks"
-    accuracy = (
-        f" Strokes left out in turn were predicted with an accuracy of {guided['accuracy']:.0%}."
-        if guided.get("accuracy") is not None
-        else ""
-    )
-    return (
-        f"The result was then guided by {source}: the names of {guided['n_marks']:,} spots were "
-        f"spread to the others by kernel ridge regression on the unguided fit.{accuracy}"
-    )
+def _of_guidance(guided: Mapping[str, Any]) -> list[str]:
+    sentences = []
+    if len(guided.get("markers", ())):
+        sentences.append(
+            f"The domains were then named from marker genes ({'; '.join(guided['markers'])}): "
+            "the spots that scored most clearly for each name served as examples."
+        )
+    if guided["n_marks"]:
+        sentences.append(
+            f"The result was guided by {guided['n_marks']:,} spots that the user marked. They kept "
+            "their names, which were spread by kernel ridge regression on the unguided fit, "
+            "refined by a self-trained linear discriminant, and corrected locally. Tissue unlike "
+            "any mark kept its unguided domain."
+        )
+    if "accuracy" in guided:
+        sentences.append(
+            f"Of {guided['n_tested']} strokes left out in turn, {guided['accuracy']:.0%} of the "
+            "spots were named rightly by the others."
+        )
+    return sentences
 
 
 def _of_regions(record: Mapping[str, Any]) -> list[str]:

@@ -140,8 +140,8 @@ class Contents:
                     )
         if self.factors is not None:
             for name, values in self.factors.items():
-                unit = f"share of counts: {self.factor_genes.get(name, '')}".removesuffix(": ")
-                found.append(Layer(name, values.to_numpy(), unit, "Gene factors"))
+                about = "share of counts", "Gene factors", self.factor_genes.get(name)
+                found.append(Layer(name, values.to_numpy(), *about))
         return found
 
     def packed(self) -> Json:

@@ -2,7 +2,7 @@
 
 import { colourBy, edit, rename } from "./actions.js";
 import { brief, counted, element, percent } from "./dom.js";
-import { change, overview, state } from "./state.js";
+import { change, isPainting, overview, state } from "./state.js";
 
 /** A button that colours the map by a feature or a layer, and back again. */
 function showButton(text, wanted, properties = {}) {
@@ -124,7 +124,8 @@ export function domainCard(domain, code, spots) {
           element("div", { className: "chips" }, facts.markers.map(markerChip)),
         ]
       : []),
-    ...facts.findings.flatMap(findingList),
+    // While painting, the other domains must stay within reach.
+    ...(isPainting() ? [] : facts.findings.flatMap(findingList)),
   );
   return card;
 }

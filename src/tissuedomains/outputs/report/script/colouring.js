@@ -34,11 +34,12 @@ function byCategory(title, codes, entries) {
   return { title, colours, entries, valueAt: (spot) => entries[codes[spot]]?.name };
 }
 
-function byLevel({ name, unit, codes, low, high, steps }) {
+function byLevel({ name, unit, note, codes, low, high, steps }) {
   const value = (share) => brief(Number((low + share * (high - low)).toFixed(3)));
   return {
     title: name,
     unit,
+    note,
     colours: shaded(codes.length, (spot) => (codes[spot] === NONE ? NaN : codes[spot] / steps)),
     ticks: [0, 0.5, 1].map((share) => [share, value(share)]),
     valueAt: (spot) => (codes[spot] === NONE ? undefined : value(codes[spot] / steps)),
@@ -89,5 +90,7 @@ export function colouringOf({ kind, name }, section, labelling) {
   }
   const layer = section.layers.find((one) => one.name === name);
   if (!layer) return null;
-  return layer.entries ? byCategory(name, layer.codes, layer.entries) : byLevel(layer);
+  return layer.entries
+    ? { ...byCategory(name, layer.codes, layer.entries), unit: layer.unit }
+    : byLevel(layer);
 }

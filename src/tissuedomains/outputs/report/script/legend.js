@@ -18,7 +18,7 @@ function colourBar(ticks) {
 }
 
 function showLegend() {
-  const { title, unit, entries, ticks } = state.colouring;
+  const { title, unit, note, entries, ticks } = state.colouring;
   const isByDomain = state.colourBy.kind === "domains";
   byId("legend").hidden = isByDomain;
   byId("domains").classList.toggle("off-map", !isByDomain);
@@ -36,6 +36,7 @@ function showLegend() {
     element("h2", {}, element("span", {}, title), element("button", close, "×")),
     entries ? element("ul", {}, entries.map(entry)) : colourBar(ticks),
     unit && element("small", {}, unit),
+    note && element("small", {}, note),
   );
 }
 

@@ -62,6 +62,8 @@ function currentLook() {
   return {
     colours,
     outlines: state.borders ? labels : ofChosen,
+    // Ink alone is lost on the dark end of a colour bar.
+    lining: !isByDomain,
     marks: showsMarks && marks,
     markColours,
   };

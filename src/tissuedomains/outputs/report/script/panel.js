@@ -122,7 +122,7 @@ export function setUpPanel() {
   byId("domains").oninput = ({ target }) => (target.dataset.isTyped = "yes");
   byId("domains").onkeydown = ({ target, key }) =>
     ["Enter", "Escape"].includes(key) && delete target.dataset.isTyped;
-  watch(["labelling", "details", "chosen", "colourBy"], listDomains);
+  watch(["labelling", "details", "chosen", "colourBy", "tool"], listDomains);
   watch(["labelling", "busy"], () => state.labelling && showCount());
   watch(["details"], showStatus);
 }

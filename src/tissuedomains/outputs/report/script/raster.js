@@ -83,7 +83,7 @@ export class Raster {
     const pixels = new Uint32Array(this.image.data.buffer);
     this.fillSpots(pixels, look.colours);
     if (this.radius >= SEAMED) this.seam(pixels);
-    if (look.outlines) this.outline(pixels, look.outlines, INK);
+    if (look.outlines) this.outline(pixels, look.outlines, look.lining ? PAPER : INK);
     if (look.marks) {
       this.fillMarks(pixels, look.marks, look.markColours);
       this.outline(pixels, look.marks, PAPER);

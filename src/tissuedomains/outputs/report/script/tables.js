@@ -38,8 +38,7 @@ function domainTables() {
   const finding = (title) => (row) =>
     row.findings
       .find((one) => one.title === title)
-      ?.entries.map(({ name, text }) => `${name} ${text}`)
-      .join("; ");
+      ?.entries.map(({ name, text }) => element("div", {}, `${name}: ${text}`));
   const titles = new Set(rows.flatMap((row) => row.findings.map(({ title }) => title)));
   return [
     table("domain-table", overview.title, rows, [
