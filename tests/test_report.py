@@ -104,7 +104,7 @@ def test_exploring(browser, address, found):
 
 def test_everything_follows_the_count(browser, address, found):
     with opened(browser, address) as tab:
-        before, (domain, *_, barcode) = tab.colours(), tab.hover(0.5, 0.8)
+        before, barcode = tab.colours(), tab.hover(0.5, 0.8)[-1]
         for count in (3, 8):
             tab("#count").fill(str(count))
             cut = td.recut(found, count, copy=True).obs
