@@ -55,10 +55,6 @@ def _tally_each(adata: Sections, key: str) -> dict[str, Tallies]:
     return {name: tally(pools(one, key)) for name, one in with_counts(adata, key)}
 
 
-def shared_features(sections: Sequence[Tallies]) -> dict[str, tuple[pd.Index, list[Ints]]]:
-    return shared_assays(sections)
-
-
 def _required(sections: Sequence[Tallies]) -> dict[str, tuple[pd.Index, list[Ints]]]:
     if shared := shared_assays(sections):
         return shared
