@@ -13,7 +13,6 @@ from builders import ari, cohort, layered
 from PIL import Image
 
 import tissuedomains as td
-from tissuedomains.outputs.results import write_figures
 
 RELEASED = Path(__file__).parent / "stored/cohort-1"
 TOP = {"domains.csv", "run.json", "report.html", "model.safetensors", "tables", "figures"}
@@ -113,7 +112,10 @@ def test_marked_spots_are_saved_and_never_scored(pair, tmp_path):
     truth, is_marked = adata.obs["domain"].astype(str), np.arange(adata.n_obs) % 4 == 0
     truth[np.arange(adata.n_obs) % 7 == 0] = "1"
     adata.obs["domain_marks"] = adata.obs["domain"].where(is_marked)
-    record = td.write_results(adata, tmp_path, annotation=truth, plots="none")
+    adata.obs["domain_suggested"] = pd.Series([2, 1], adata.obs_names[[5, 9]])
+    record = td.write_results(adata, tmp_path, annotation=truth, labels_only=True)
+    assert record["samples"][0]["n_marked"] == is_marked.sum()
+    assert table(tmp_path, "suggested_marks")["barcode"].tolist() == list(adata.obs_names[[9, 5]])
     assert record["scores"] == record["samples"][0]["scores"]
     assert record["scores"]["n_spots"] == (~is_marked).sum()
     expected = ari(adata.obs["domain"][~is_marked], truth[~is_marked])
@@ -164,7 +166,7 @@ def test_a_released_folder_opens_and_can_be_replaced(pair, tmp_path):
 def test_figures_are_drawn_again_at_another_size(explained, tmp_path):
     sections, size = td.read_results(explained), {"figure_width": 50.8, "dpi": 100}
     with pytest.warns(td.Note, match="nothing to draw as dice"):
-        drawn = write_figures(
+        drawn = td.write_figures(
             sections, tmp_path, samples="b", plots="domains,structures,dice", **size
         )
     assert drawn == [tmp_path / "domains.png", tmp_path / "structures.png"]
@@ -172,10 +174,10 @@ def test_figures_are_drawn_again_at_another_size(explained, tmp_path):
         assert image.width == 200
     gene = sections[0].load().var_names[0]
     asked = {"plots": "genes", "genes": gene, "figures": "svg", "overwrite": True, "dpi": 50}
-    (again,) = write_figures(sections, tmp_path, **asked)
+    (again,) = td.write_figures(sections, tmp_path, **asked)
     assert f"b: {gene}" in re.findall(r">([^<]*)</text>", again.read_text())
     with pytest.raises(td.InputError, match="a folder of their own"):
-        write_figures(sections, explained, overwrite=True)
+        td.write_figures(sections, explained, overwrite=True)
 
 
 @pytest.mark.parametrize(

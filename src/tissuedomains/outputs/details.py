@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy import sparse
 
 from tissuedomains.analysis.agreement import dice
 from tissuedomains.analysis.markers import RankSums, rank_sums
-from tissuedomains.analysis.totals import group_sums, members_of
+from tissuedomains.analysis.totals import Totals, group_sums, members_of
 from tissuedomains.api.explain import Shapes, Tallies, Tally, markers_of, measure_domains
-from tissuedomains.api.pooling import Expression, Pool, expression_totals, pools, shared_assays
+from tissuedomains.api.pooling import Expression, Pool, pools, shared_assays
 from tissuedomains.api.structures import structures_of
 from tissuedomains.cohort.section import Section
 from tissuedomains.core.progress import Progress
+from tissuedomains.embedding.scaling import with_data
 from tissuedomains.outputs import figures
 from tissuedomains.outputs.cohort import write_cohort
 from tissuedomains.outputs.exports import write_exports
@@ -111,11 +113,10 @@ def _write_sample(
         sums = [
             rank_sums(one.expression, levels.leaves[one.rows[0]], levels.n_leaves) for one in found
         ]
-        tallies = {
-            one.assay: _tally(one, own.regroup(levels.groups))
-            for one, own in zip(found, sums, strict=True)
-        }
-        totals = expression_totals(found)
+        tallies, totals = {}, {}
+        for pool, own in zip(found, sums, strict=True):
+            tallies[pool.assay] = _tally(pool, own.regroup(levels.groups), summed=not is_alone)
+            totals[pool.assay] = _totals(pool, tallies[pool.assay])
         markers = _markers([tallies]) if is_drawn or is_alone else None
         if is_drawn and markers is not None:
             easel.draw(figures.gene_plots(run, shown, markers, [totals]), sample)
@@ -139,10 +140,19 @@ def _write_sample(
     return Summary(tables, tallies, totals, report)
 
 
-def _tally(pool: Pool, ranks: RankSums) -> Tally:
-    labels = pool.labels.cat
-    counts = group_sums(pool.counts, labels.codes.to_numpy(), len(labels.categories))
-    return Tally(labels.categories, pool.genes, ranks, counts)
+def _tally(pool: Pool, ranks: RankSums, *, summed: bool) -> Tally:
+    """Only a cohort's pseudobulk needs the summed counts."""
+    codes, names = pool.labels.cat.codes.to_numpy(), pool.labels.cat.categories
+    counts = group_sums(pool.counts, codes, len(names)) if summed else np.empty((0, 0))
+    return Tally(names, pool.genes, ranks, counts)
+
+
+def _totals(pool: Pool, tally: Tally) -> Expression:
+    """The ranking has summed all but the squares."""
+    values, ranks = pool.expression, tally.ranks
+    squares = with_data(values, np.square(values.data)).sum(axis=0)
+    totals = Totals(ranks.sizes, ranks.values, squares, ranks.detections.sum(axis=0))
+    return Expression(tally.labels, pool.genes, totals)
 
 
 def _markers(tallies: Sequence[Tallies]) -> pd.DataFrame | None:
@@ -156,9 +166,6 @@ def _shape_tables(run: Run, sample: Section, shapes: Shapes) -> dict[str, pd.Dat
         "borders": shapes.borders.assign(unit=shapes.unit),
         "structures": structures_of(adata, shapes, sample.name, key.label),
     }
-    if key.marks in adata.obs:
-        marks = adata.obs[key.marks].dropna()
-        tables["marks"] = pd.DataFrame({"barcode": marks.index, "domain": marks.array})
     if (reference := run.reference(sample)) is not None:
         matrix = dice(adata.obs[key.label], reference).reset_index(names="annotation")
         run.write_table(matrix, "dice", sample)
@@ -196,7 +203,10 @@ def _write_spot_details(run: Run, sample: Section, shapes: Shapes) -> None:
 
 def _write_structure_counts(run: Run, sample: Section, table: pd.DataFrame, pool: Pool) -> None:
     codes = sample.adata.obs[run.key.structure].cat.codes.to_numpy()[pool.rows[0]]
-    counts = (members_of(codes, len(table)) @ pool.counts).astype(np.float32)
+    members = members_of(codes, len(table)).astype(np.float32)
+    # In other types than theirs, the product would copy the counts.
+    members.indices, members.indptr = sparse.safely_cast_index_arrays(members, np.int32)
+    counts = members @ pool.counts
     obs = table.set_axis(table["structure"].astype(str).rename(None))
     summed = AnnData(counts, obs, pd.DataFrame(index=pool.genes))
     write_h5ad(summed, run.path("structure_counts.h5ad", sample, TABLES))

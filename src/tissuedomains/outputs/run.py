@@ -10,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from tissuedomains.analysis.agreement import score
@@ -26,13 +27,13 @@ from tissuedomains.outputs.folder import RECORD, files_in
 from tissuedomains.outputs.hdf5 import write_h5ad
 from tissuedomains.outputs.request import Request
 from tissuedomains.outputs.tables import DIGITS, label_table, write_csv
+from tissuedomains.readers import spots
 from tissuedomains.readers.pictures import keep_picture
 
 # 1 had every file side by side.
 FOLDER_FORMAT = 2
 RESULT = keys.RESULT_FILE
 TABLES, FIGURES, EXPORTS, SAMPLES = "tables", "figures", "exports", "samples"
-Sample = Section
 LIBRARIES = ("numpy", "scipy", "pandas", "anndata", "torch", "timm", "tifffile")
 OF_ONE_SAMPLE = ("image", "modality_shares", "count_scores", "microns_per_unit", "left_out")
 NOT_RECORDED = (
@@ -126,6 +127,32 @@ def write_labels(run: Run) -> None:
     tables = [label_table(one.adata, one.name, run.key) for one in [*run.samples, *run.set_aside]]
     table = tables[0] if len(tables) == 1 else pd.concat(tables, ignore_index=True)
     write_csv(table, run.path(f"{run.key.label}s.csv"))
+    _write_marks(run)
+
+
+def _write_marks(run: Run) -> None:
+    """Those that guided the result, and the spots to mark next. `refine` takes both files."""
+    key, marks, suggested = run.key, [], []
+    for sample in run.samples:
+        obs, name = sample.adata.obs, {"sample": sample.name} if len(run.samples) > 1 else {}
+        if key.marks in obs:
+            own = obs[key.marks].dropna()
+            marks.append(pd.DataFrame({"barcode": own.index, **name, "domain": own.array}))
+        if key.suggested in obs:
+            rows = np.flatnonzero(obs[key.suggested].notna())
+            x, y = spots.coordinates(sample.adata)[rows, :2].T
+            about = {
+                "barcode": obs.index[rows],
+                **name,
+                "x": x,
+                "y": y,
+                "domain": obs[key.label].array[rows],
+            }
+            suggested.append(pd.DataFrame(about, obs[key.suggested].array[rows]))
+    if sum(map(len, marks)):
+        write_csv(pd.concat(marks), run.path("marks.csv", None, TABLES))
+    if sum(map(len, suggested)):
+        write_csv(pd.concat(suggested).sort_index(), run.path("suggested_marks.csv", None, TABLES))
 
 
 def write_anndata(run: Run, sample: Section) -> None:
@@ -179,6 +206,8 @@ def _about(run: Run, sample: Section) -> dict[str, Any]:
     reasons = sample.adata.obs.get(run.key.left_out)
     found["left_out"] = {} if reasons is None else reasons.value_counts().to_dict()
     about = {"sample": sample.name, "n_spots": sample.adata.n_obs, "n_domains": found["n_domains"]}
+    if run.key.marks in sample.adata.obs:
+        about["n_marked"] = int(sample.adata.obs[run.key.marks].count())
     return (
         about | {name: found[name] for name in OF_ONE_SAMPLE if name in found} | {"scores": scores}
     )

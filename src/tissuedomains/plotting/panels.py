@@ -35,7 +35,8 @@ GAP = 2.5
 # With this many pixels from spot to spot, nearly every cell has one of its own.
 PIXELS_A_SPOT = 3.0
 RESOLUTIONS = (PRINT_DPI, 450, 600, 900, 1200)
-MOST_PIXELS_UNASKED = 60_000_000
+# Unasked, a figure has at most this many pixels. One that repeats its sections is an overview.
+MOST_PIXELS, MOST_IN_AN_OVERVIEW = 60_000_000, 6_000_000
 MOST_PANELS = 400
 # Sections that differ more in size would make the smallest unreadable at one scale.
 MOST_UNEQUAL = 3.0
@@ -203,7 +204,9 @@ def _lay_out(
     title = sheet.text_width(panel.title for panel in panels) if len(panels) == 1 else 0
     page_size = (max(plan.size[0], min(title, room[0])) + 2 * MARGIN, plan.size[1] + 2 * MARGIN)
     needed = PIXELS_A_SPOT * MM_PER_INCH * np.max(spots_along / np.maximum(fitted, 1e-9))
-    page = sheet.open(*page_size, _resolution(needed, width * page_size[1]))
+    repeats = len({id(panel.view) for panel in panels}) < len(panels)
+    most = (MOST_IN_AN_OVERVIEW if repeats else MOST_PIXELS) / (width * page_size[1])
+    page = sheet.open(*page_size, _resolution(needed, MM_PER_INCH * math.sqrt(abs(most))))
     return *_boxes(plan, page, fitted, above, between), max(
         plan.cell[0] + GAP / 2, title and room[0]
     )
@@ -265,9 +268,9 @@ def _boxes(
     return boxes, key if key.width else None
 
 
-def _resolution(needed: float, area: float) -> float:
-    """The first usual one that shows every cell, or the last that a laptop can hold."""
-    fitting = [dpi for dpi in RESOLUTIONS if area * (dpi / MM_PER_INCH) ** 2 <= MOST_PIXELS_UNASKED]
+def _resolution(needed: float, most: float) -> float:
+    """The first usual one that shows every cell, or else the last that is allowed."""
+    fitting = [dpi for dpi in RESOLUTIONS if dpi <= most]
     return next((dpi for dpi in fitting if dpi >= needed), max(fitting, default=PRINT_DPI))
 
 
