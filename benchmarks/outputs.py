@@ -1,54 +1,64 @@
-"""Markers beside scanpy, a run with every output, and the report's size and start-up."""
+"""Seconds to write a table beside pandas, and to draw each map, at one size and ten times that."""
 
-import shutil
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
-import scanpy as sc
-from common import COMMAND, measure
-from playwright.sync_api import sync_playwright
-from scaling import N_DOMAINS, elsewhere, write_cells
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from cohorts import timed
+from scipy import sparse
 
 import tissuedomains as td
+from tissuedomains.outputs.tables import DIGITS, write_csv
+
+SIZES = (140_000, 1_400_000)
+N_DOMAINS, N_GENES = 12, 60
+MICRONS_APART = 12
 
 
-def markers(path: Path) -> None:
-    adata = td.read(path)
-    td.find_domains(adata, 7)
-    for _ in range(2):  # The first call imports.
-        start = time.perf_counter()
-        td.find_markers(adata)
-    ours = time.perf_counter() - start
-    sc.pp.normalize_total(adata, target_sum=1e4)
-    sc.pp.log1p(adata)
-    for _ in range(2):  # The first call compiles.
-        start = time.perf_counter()
-        sc.tl.rank_genes_groups(adata, "domain", method="wilcoxon")
-    print(f"Markers: {ours:.2f} s, and scanpy {time.perf_counter() - start:.2f} s")
-
-
-def full_run(path: Path, count: int, folder: Path) -> None:
-    seconds, gib = measure([COMMAND, "run", path, "--domains", count, "-o", folder])
-    report = folder / "report.html"
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.goto(report.as_uri())
-        ready = float(page.wait_for_selector("body[data-drawn]").get_attribute("data-drawn"))
-        frame = page.evaluate("() => { const t = Date.now(); draw(); return Date.now() - t }")
-    print(
-        f"{path.name}: {seconds:.1f} s, {gib:.2f} GiB; page {report.stat().st_size / 1e6:.1f} MB,",
-        end=" ",
+def cells(count: int) -> AnnData:
+    """Simulated: cells at random places in bands, with random counts."""
+    rng = np.random.default_rng(0)
+    places = rng.random((count, 2))
+    obs = {
+        "domain": pd.Categorical.from_codes((places[:, 0] * N_DOMAINS).astype(int), range(1, 13)),
+        "domain_confidence": places[:, 1],
+    }
+    counts = sparse.random_array((count, N_GENES), density=0.1, format="csr", dtype="f4", rng=rng)
+    return AnnData(
+        (5 * counts).ceil(),
+        pd.DataFrame(obs, "cell-" + pd.RangeIndex(count).astype(str)),
+        obsm={"spatial": places * MICRONS_APART * count**0.5},
     )
-    print(f"drawn after {ready:.0f} ms, {frame:.0f} ms a frame")
+
+
+def seconds(count: int, folder: Path) -> dict:
+    adata = cells(count)
+    x, y = adata.obsm["spatial"].T
+    table, path = adata.obs.reset_index(names="barcode").assign(x=x, y=y), folder / "table.csv"
+    draw = {"save": folder / "figure.png"}
+    work = {
+        "table": partial(write_csv, table, path),
+        "table, pandas": partial(table.to_csv, path, index=False),
+        "table of 5 digits": partial(write_csv, table, path, DIGITS),
+        "table of 5 digits, pandas": partial(table.to_csv, path, index=False, float_format=DIGITS),
+        "pl.domains": partial(td.pl.domains, adata, **draw),
+        "pl.domains, PDF": partial(td.pl.domains, adata, save=folder / "figure.pdf"),
+        "pl.confidence": partial(td.pl.confidence, adata, **draw),
+        "pl.each_domain": partial(td.pl.each_domain, adata, **draw),
+        "pl.genes": partial(td.pl.genes, adata, adata.var_names[:N_DOMAINS], **draw),
+        "pl.marker_heatmap": partial(td.pl.marker_heatmap, adata, **draw),
+        "pl.violins": partial(td.pl.violins, adata, adata.var_names[:4], **draw),
+    }
+    return {name: timed(call) for name, call in work.items()}
 
 
 if __name__ == "__main__":
-    cortex = Path(sys.argv[1]) / "dlpfc/151673"
-    with tempfile.TemporaryDirectory() as name:
-        full_run(cortex, 7, Path(name) / "cortex")
-        markers(cortex)
-        for n_cells in map(int, sys.argv[2:]):
-            elsewhere(write_cells, Path(sys.argv[1]), n_cells, Path(name) / "cells.h5ad")
-            full_run(Path(name) / "cells.h5ad", N_DOMAINS, Path(name) / str(n_cells))
+    with tempfile.TemporaryDirectory() as scratch:
+        seconds(2000, Path(scratch))  # This imports.
+        sizes = [int(size) for size in sys.argv[1:]] or SIZES
+        found = {f"{count:,} cells": seconds(count, Path(scratch)) for count in sizes}
+    print(pd.DataFrame(found).round(2).to_string())

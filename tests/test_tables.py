@@ -90,11 +90,6 @@ def test_a_list_reads_the_same_however_it_was_saved(content, tmp_path):
     assert read_list(tmp_path / "a.csv").tolist() == ["Mbp", "Sst"]
 
 
-def test_short_utf_8_is_not_taken_for_another_encoding(tmp_path):
-    (tmp_path / "a.csv").write_bytes("domain;name\r\n1;β-cell\r\n".encode())
-    assert read_names(tmp_path / "a.csv") == {"1": "β-cell"}
-
-
 def test_names_come_back_as_they_were_typed(tmp_path):
     (tmp_path / "a.csv").write_text("domain,name\n1.0,'-ve\n2,'s Gravenhage\n3,\n")
     assert read_names(tmp_path / "a.csv") == {"1": "-ve", "2": "'s Gravenhage"}

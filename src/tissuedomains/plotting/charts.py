@@ -11,7 +11,7 @@ from matplotlib.transforms import blended_transform_factory
 
 from tissuedomains.core.errors import InputError
 from tissuedomains.plotting.legends import ColourBar, Key, Legend
-from tissuedomains.plotting.page import MARGIN, TWO_COLUMNS, Box, Sheet, wrapped
+from tissuedomains.plotting.page import MARGIN, TWO_COLUMNS, Box, Sheet, size_of, wrapped
 
 MOST_NUMBERED_CELLS = 100
 MOST_NAMES = 400
@@ -41,10 +41,10 @@ def heat_map(
     )
     values, scale = table.to_numpy(float, na_value=np.nan), bar.mappable
     edges = (np.arange(size + 1) - 0.5 for size in values.shape[::-1])
-    ax.pcolormesh(*edges, values, cmap=scale.cmap, norm=scale.norm)
+    ax.pcolormesh(*edges, values, cmap=scale.cmap, vmin=bar.low, vmax=bar.high)
     ax.spines[:].set_visible(False)
     ax.tick_params(length=0)
-    if numbered and ax.bbox.width / ax.figure.dpi * 25.4 >= 0.85 * cell * table.shape[1]:
+    if numbered and size_of(ax)[0] >= 0.85 * cell * table.shape[1]:
         is_dark = bar.of(values.ravel())[:, :3].mean(axis=1).reshape(values.shape) < 128
         for row, column in np.argwhere(np.isfinite(values)):
             text = f"{values[row, column]:z.2f}".replace("-", "−")
@@ -54,7 +54,7 @@ def heat_map(
         # The caller's axes have no room beside them, so there the tree stands inside.
         if sheet.borrowed:
             ax.set_xlim(right=1.1 * table.shape[1] - 0.5)
-        share = 0.08 if sheet.borrowed else TREE_WIDTH / (ax.bbox.width / ax.figure.dpi * 25.4)
+        share = 0.08 if sheet.borrowed else TREE_WIDTH / size_of(ax)[0]
         branches[..., 0] = branches[..., 0] * share + (0.915 if sheet.borrowed else 1)
         beside = blended_transform_factory(ax.transAxes, ax.transData)
         style: Any = {"colors": "black", "linewidths": 0.5, "clip_on": False, "transform": beside}
@@ -115,7 +115,7 @@ def _framed(
     key_box = None
     if sheet.borrowed:
         (ax,) = sheet.given(1)
-        width = 0.7 * ax.bbox.width / ax.figure.dpi * 25.4
+        width = 0.7 * size_of(ax)[0]
     else:
         pitch = sheet.line * (0.3 + max(name.count("\n") + 1 for name in down))
         wanted *= max((name.count("\n") + 1 for name in across), default=1)

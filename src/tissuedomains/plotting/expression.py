@@ -64,7 +64,7 @@ def genes_in(pools: Sequence[Pool], names: Sequence[str]) -> dict[str, Gene]:
         own = np.flatnonzero((places >= 0) & (places < len(pool.genes)))
         columns, rows = pool.counts[:, places[own]].tocsc(), np.flatnonzero(pool.rows[0])
         logged = np.log1p(columns.data * pool.scales[columns.indices], dtype=np.float32)
-        for number, span in zip(own, starmap(slice, pairwise(columns.indptr)), strict=True):
+        for number, span in zip(own.tolist(), starmap(slice, pairwise(columns.indptr)), strict=True):
             found[names[number]] = Gene(pool.rows[0], rows[columns.indices[span]], logged[span])
         places -= len(pool.genes)
     return {name: found[name] for name in names}
@@ -74,7 +74,7 @@ def _places(names: Sequence[str], panels: Sequence[pd.Index]) -> Ints:
     """Among the panels, end to end."""
     places = find_features(names, panels[0].append(panels[1:]))
     if (places < 0).any():
-        missing = names[places.argmin()]
+        missing = names[int(places.argmin())]
         raise InputError(f"There is no gene or protein {missing!r} here. Check adata.var_names.")
     return places
 
@@ -116,7 +116,7 @@ def genes(
     }
     is_one = len(tops) == 1
     bar = (
-        ColourBar(UNIT, 0, *tops.values(), cmap)
+        ColourBar(UNIT, 0, max(tops.values()), cmap)
         if is_one
         else ColourBar(UNIT, 0, 1, cmap, ("0", "max"))
     )

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from tissuedomains.core.arrays import Floats, Ints, Pixels
 from tissuedomains.core.errors import InputError
 from tissuedomains.plotting.colours import UNLABELLED
-from tissuedomains.plotting.page import MM_PER_POINT, Box, Sheet, rows_for, wrapped
+from tissuedomains.plotting.page import MM_PER_POINT, Box, Sheet, rows_for, size_of, wrapped
 
 # More entries than this cannot be told apart by colour.
 MOST_ENTRIES = 60
@@ -58,19 +58,16 @@ class Legend:
             return
         place: dict[str, Any]
         if box:
-            columns = round(box.width / self._entry(sheet)[0])
+            width = box.width
             place = {"bbox_to_anchor": sheet.place(box), "bbox_transform": sheet.figure.transFigure}
         else:
-            columns = (
-                self.size(sheet, height=ax.bbox.height / ax.figure.dpi * 22)[0]
-                / self._entry(sheet)[0]
-            )
+            width = self.size(sheet, height=0.87 * size_of(ax)[1])[0]
             place = {"bbox_to_anchor": (1.02, 0.5)}
         ax.legend(
             [Patch(facecolor=colour, linewidth=0) for colour in self.colours.values()],
             wrapped(self.colours),
             loc="center left",
-            ncols=round(columns),
+            ncols=round(width / self._entry(sheet)[0]),
             frameon=False,
             borderpad=0,
             borderaxespad=0,

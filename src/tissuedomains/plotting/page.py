@@ -112,8 +112,9 @@ class PrintFigure(Figure):
     resolution: float = PRINT_DPI
 
     def savefig(self, fname: Any, **options: Any) -> None:
+        options.setdefault("dpi", self.resolution)
         with _settings(SAVING):
-            super().savefig(fname, **({"dpi": self.resolution} | options))
+            super().savefig(fname, **options)
 
 
 @contextmanager
@@ -237,8 +238,8 @@ def drawing(ax: Targets, simulated: bool = False, **page: Unpack[Page]) -> Itera
     family = (
         matplotlib.rcParams["font.family"] if borrowed and not sheet.font else _family(sheet.font)
     )
-    several = isinstance(sheet.save, list | tuple)
-    paths = [_checked(path) for path in (sheet.save if several else [sheet.save]) if path]  # type: ignore[union-attr,arg-type]
+    several = sheet.save if isinstance(sheet.save, list | tuple) else [sheet.save]
+    paths = [_checked(path) for path in several if path]
     with _settings(STYLE | {"font.size": sheet.font_size, "font.family": family}):
         yield sheet
         if simulated:
@@ -296,6 +297,12 @@ def wrapped(names: Iterable[object]) -> list[str]:
         else textwrap.fill(text, LONGEST_LINE, max_lines=3, placeholder="…")
         for text in map(str, names)
     ]
+
+
+def size_of(ax: Axes) -> tuple[float, float]:
+    """In millimetres."""
+    scale = MM_PER_INCH / ax.figure.dpi
+    return ax.bbox.width * scale, ax.bbox.height * scale
 
 
 def set_title(ax: Axes, text: str) -> None:

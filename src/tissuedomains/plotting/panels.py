@@ -102,7 +102,7 @@ def draw_maps(
     for ax, panel, (left, top, right, bottom) in zip(axes, panels, frames, strict=True):
         picture, colours = panel.view.picture if panel.image else None, panel.colours
         if alpha < 1:
-            colours = (colours * np.float32([1, 1, 1, alpha])).astype(np.uint8)
+            colours = (colours * np.array([1, 1, 1, alpha], np.float32)).astype(np.uint8)
         own_size = size or (SIZE_OVER_A_PICTURE if picture else 1.0)
         ax.add_image(SpotImage(ax, panel.view, colours, own_size, picture))
         ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")

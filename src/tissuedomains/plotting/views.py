@@ -140,7 +140,7 @@ class SpotImage(AxesImage):
 
     def make_image(self, renderer: Any, magnification: float = 1.0, unsampled: bool = False) -> Any:
         ax = self.axes
-        left, bottom = np.round(ax.bbox.p0 * magnification)
+        left, bottom = np.round(ax.bbox.get_points()[0] * magnification)
         width, height = (
             np.maximum(np.round(ax.bbox.size * magnification + 1e-3), 1).astype(int).tolist()
         )

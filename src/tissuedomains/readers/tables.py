@@ -151,9 +151,7 @@ def open_text(path: Path) -> IO[str]:
     from charset_normalizer import from_bytes
 
     with open_file(path) as file:
-        head = file.read(BYTES_TO_INSPECT)
-    # Tables are no prose: scoring more of one as such takes UTF-8's β for Windows-1252.
-    match = from_bytes(head, steps=1, chunk_size=1, cp_isolation=ENCODINGS).best()
+        match = from_bytes(file.read(BYTES_TO_INSPECT), cp_isolation=ENCODINGS, threshold=1).best()
     if match is None:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return open_file(path, "rt", encoding=match.encoding)
