@@ -15,36 +15,17 @@ from playwright.sync_api import expect
 from scipy import sparse
 
 import tissuedomains as td
-from tissuedomains.api.explain import measure_domains
-from tissuedomains.api.gradients import find_gradients
-from tissuedomains.core.keys import ResultKeys
 from tissuedomains.images.slide import array_slide
 from tissuedomains.outputs import kept
 from tissuedomains.outputs.report import page
 from tissuedomains.outputs.report.identity import inherited_names
-from tissuedomains.outputs.report.levels import levels_of
 from tissuedomains.outputs.report.packing import packed_counts
 from tissuedomains.outputs.report.scan import Scan
 from tissuedomains.outputs.report.template import joined_script
-from tissuedomains.outputs.run import Run
-from tissuedomains.readers.cell_types import read_cell_types
-
-KEY = ResultKeys("domain")
 
 
-def report(folder, sections):
-    """The report alone: the other outputs would take most of the time."""
-    folder.mkdir(exist_ok=True)
-    samples = [
-        td.Section(name, lambda one=one: one, adata=one, reference=one.obs.get("true_domain"))
-        for name, one in sections.items()
-    ]
-    run = Run("run", folder, KEY, samples)
-    parts = [
-        page.report_section(run, one, levels, measure_domains(one.adata))
-        for one, levels in zip(samples, levels_of(samples, KEY), strict=True)
-    ]
-    page.write_report(run, parts, {}, [MARKUP])
+def report(folder, sections, **options):
+    td.write_results(sections, folder, plots="none", **options)
     return (folder / "report.html").as_uri()
 
 
@@ -58,17 +39,23 @@ def browser():
 def found(simulated):
     adata = simulated.copy()
     td.find_domains(adata, 6)
-    best = td.find_markers(adata).query("domain == '2'")["feature"].head(6).tolist()
-    adata.var = adata.var.rename(index={best[0]: MARKUP})
-    kept.keep_cell_types(adata, KEY, read_cell_types("true_domain", adata))
-    kept.keep_signatures(adata, KEY, {"second/layer": best[1:]})
-    kept.keep_gradients(adata, KEY, gradients := find_gradients(adata, "1"), *gradients.positions)
+    best = td.find_markers(adata).query("domain == '2'")["feature"].iloc[0]
+    adata.var = adata.var.rename(index={best: MARKUP})
+    adata.uns["domain"]["notes"] = [MARKUP]
     return adata
 
 
 @pytest.fixture(scope="module")
 def address(found, tmp_path_factory):
-    return report(tmp_path_factory.mktemp("report"), {"<b>sample": found})
+    best = td.find_markers(found).query("domain == '2'")["feature"][1:6]
+    return report(
+        tmp_path_factory.mktemp("report"),
+        {"<b>sample": found},
+        annotation="true_domain",
+        cell_types="true_domain",
+        signatures={"second/layer": best.tolist()},
+        border="1",
+    )
 
 
 def test_exploring(browser, address, found):
@@ -149,7 +136,7 @@ def test_names_and_marks_are_kept_and_applied(browser, address, found, tmp_path)
         with Image.open(tab.download("#open-export", tmp_path / "view.png")) as picture:
             assert len(picture.getcolors(10**6)) > 100
 
-        tab.page.goto(report(tmp_path, {"<b>sample": td.recut(found, 5, copy=True)}))
+        tab.page.goto(report(tmp_path / "other", {"<b>sample": td.recut(found, 5, copy=True)}))
         assert tab.settled().names() == ["1", "2", "3", "4", "5"]
 
     assert "'=1+1" in names.read_text()
