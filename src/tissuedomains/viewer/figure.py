@@ -34,7 +34,8 @@ def drawn(
     grid += 4 * layout.radius * np.array([[-1], [1]])
     if request.crop:
         grid = np.reshape(request.crop, (2, 2)).clip(*grid)
-        crop = tuple(layout.coordinates(grid).ravel())
+        left, top, right, bottom = layout.coordinates(grid).ravel().tolist()
+        crop = left, top, right, bottom
     if opened.scan:
         image, matrix = opened.scan.around(layout.coordinates(grid), SCAN_PIXELS)
         sharp = {"preview": np.asarray(image), "size": image.size, "matrix": matrix}

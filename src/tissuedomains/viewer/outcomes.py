@@ -110,10 +110,11 @@ class Outcomes:
 
 def copies(sections: Sequence[Section]) -> list[Section]:
     """They share their arrays. What is stored in them leaves the originals as they are."""
-    return [
-        replace(one, adata=shallow(one.adata), load=lambda one=one: shallow(one.load()))
-        for one in sections
-    ]
+
+    def copy(section: Section) -> Section:
+        return replace(section, adata=shallow(section.adata), load=lambda: shallow(section.load()))
+
+    return [copy(one) for one in sections]
 
 
 def joined(columns: Sequence[pd.Series]) -> pd.Categorical:

@@ -11,10 +11,11 @@ from tissuedomains.outputs.report.packing import Json
 
 type Checks = Mapping[str, Callable[[Any], object]]
 LONGEST_NAME = 200
+UNSTORABLE = re.compile(r"[\0\ud800-\udfff]")
 
 
 def _is_name(value: object) -> bool:
-    return isinstance(value, str) and bool(value.strip())
+    return isinstance(value, str) and bool(value.strip()) and not UNSTORABLE.search(value)
 
 
 def _is_number(value: object) -> bool:

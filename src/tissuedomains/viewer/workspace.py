@@ -176,6 +176,11 @@ class Workspace(AbstractContextManager["Workspace"]):
             with editor.lock, own_threads():
                 sections += editor.outcomes.coloured(editor.version)
         with self._drawing:
-            options = {"key": self._key.label, "overwrite": request.replace}
-            write_results(sections, target, progress=Progress(), **options)
+            write_results(
+                sections,
+                target,
+                key=self._key.label,
+                overwrite=request.replace,
+                progress=Progress(),
+            )
         return target

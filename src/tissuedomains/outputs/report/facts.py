@@ -66,7 +66,8 @@ class Describer:
         """For the domains in which leaf i has the code `groups[i]`."""
         labels, count = np.append(groups, -1)[self.leaves], int(groups.max()) + 1
         markers, found = self._markers(groups, count), findings(self.contents, labels, count)
-        overall, domains = self._quality(self._sizes > 0), []
+        overall = self._quality(self._sizes > 0)
+        domains: list[Json | None] = []
         for code in range(count):
             if not (own := (groups == code) & (self._sizes > 0)).any():
                 domains.append(None)

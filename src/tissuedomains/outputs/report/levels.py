@@ -16,6 +16,7 @@ from tissuedomains.core.settings import MAX_DOMAINS
 from tissuedomains.outputs.report.identity import inherited_names, with_colours
 from tissuedomains.outputs.report.packing import Json
 from tissuedomains.plotting.colours import colours_of
+from tissuedomains.readers import spots
 
 FINER_LEVELS = 5
 COARSER_LEVELS = 12
@@ -50,8 +51,9 @@ def fingerprint(samples: Sequence[Section], key: ResultKeys) -> str:
     total = hashlib.sha256()
     for sample in samples:
         labels = sample.adata.obs[key.label].cat
-        texts = [sample.name, *labels.categories.astype(str), *sample.adata.obs_names.tolist()]
-        total.update("\0".join(texts).encode() + labels.codes.to_numpy(np.int16).tobytes())
+        total.update("\0".join([sample.name, *labels.categories.astype(str)]).encode())
+        total.update(labels.codes.to_numpy(np.int16).tobytes())
+        total.update(spots.coordinates(sample.adata).astype(np.float32).tobytes())
     return total.hexdigest()[:16]
 
 

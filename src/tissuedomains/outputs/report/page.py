@@ -64,7 +64,7 @@ def report_section(
         for cut, confidence in zip(cuts, levels.confidences, strict=True)
     ]
     found = next(number for number, cut in enumerate(cuts) if cut["found"])
-    section = contents.packed() | {
+    section: Json = contents.packed() | {
         "picture": _picture(contents, MOST_PIXELS * share),
         "barcodes": packed_json(sample.adata.obs_names[shown].tolist()),
         "leaves": packed_codes(levels.leaves[shown]),
@@ -92,7 +92,7 @@ def write_report(
     run: Run, parts: Sequence[SectionPart], cohort: Mapping[str, Any], notes: Sequence[str]
 ) -> None:
     fits: dict[str, Json] = {}
-    data = {}
+    data: dict[str, str] = {}
     for number, part in enumerate(parts):
         fits.setdefault(part.fit["id"], part.fit | {"sections": []})["sections"].append(number)
         data |= {f"section-{number}": part.section, f"counts-{number}": part.counts}

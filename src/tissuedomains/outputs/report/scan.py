@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -54,7 +54,7 @@ class Scan:
         """Read in strips that shrink as they come, so a scan without a pyramid fits in memory."""
         level = self.slide.coarsest_level(reduction)
         zoom = np.tile(np.array([level.width, level.height]) / self.slide.size, 2)
-        exact, factor = box * zoom, max(int(1.01 * reduction * zoom[0]), 1)
+        exact, factor = np.multiply(box, zoom), max(int(1.01 * reduction * zoom[0]), 1)
         left, top = np.floor(exact[:2]).astype(int).tolist()
         right, bottom = np.ceil(exact[2:] - 1e-6).astype(int).tolist()
         channels, height = self.slide.channels[:MOST_CHANNELS], factor * -(-BLOCK // factor)
@@ -88,16 +88,22 @@ def open_scan(sample: Section, label: str) -> Iterator[Scan | None]:
     image = record.get("image", {})
     with ExitStack() as stack:
         scan = None
-        if image.get("is_scan"):
-            try:
-                path = Path(sample.inputs.get("image", image["source"]))
+        for path in _places(sample, image["source"]) if image.get("is_scan") else ():
+            with suppress(InputError):
                 slide = stack.enter_context(open_slide(path))
-                slide = slide.select(list(record["settings"]["channels"]))
                 if tuple(image.get("size", slide.size)) == slide.size:
-                    scan = Scan(slide, np.asarray(image["matrix"]))
-            except InputError:
-                pass
+                    channels = list(record["settings"]["channels"])
+                    scan = Scan(slide.select(channels), np.asarray(image["matrix"]))
+                    break
         yield scan
+
+
+def _places(sample: Section, source: str) -> list[Path]:
+    """A stored result's relative path most likely starts in a folder above that result."""
+    if "image" in sample.inputs:
+        return [Path(sample.inputs["image"])]
+    above = Path(sample.inputs["input"]).absolute().parents if "input" in sample.inputs else ()
+    return list(dict.fromkeys(folder / source for folder in [*above, Path()]))
 
 
 def jpeg(picture: Image.Image, quality: int) -> bytes:

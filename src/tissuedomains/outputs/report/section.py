@@ -83,7 +83,8 @@ class Contents:
     @cached_property
     def signatures(self) -> pd.DataFrame | None:
         """Rows × sets: the score of each, in the assay that measures most of its genes."""
-        sets, scores = kept_signatures(self.adata, self.key), {}
+        sets = kept_signatures(self.adata, self.key)
+        scores: dict[str, tuple[int, Floats]] = {}
         for pool in self.pools if sets else ():
             with suppress(InputError):
                 members = membership(sets, pool.genes, Progress())

@@ -66,6 +66,7 @@ function abandonStroke() {
 
 function onPointerDown(event) {
   if (!state.section) return;
+  canvas.classList.remove("by-keys");
   canvas.setPointerCapture(event.pointerId);
   pointers.set(event.pointerId, pointOf(event));
   hideTip();
@@ -120,13 +121,19 @@ function onMapKey(event) {
         Object.assign(stroke, { tool: stroke.tool === "lasso" ? "brush" : stroke.tool }),
       );
   } else if (event.key === "Enter") chooseAt(centre);
-  else if (event.key === " ") gesture.isSpaceDown = true;
   else if (event.key === "Escape" && gesture.stroke) {
     abandonStroke();
     pointers.clear();
   } else return;
   event.preventDefault();
   event.stopPropagation();
+}
+
+function onSpace(event) {
+  if (event.key !== " ") return;
+  const pans = isPainting() && canvas.matches(":hover") && !event.target.matches("input");
+  gesture.isSpaceDown = pans && event.type === "keydown";
+  if (pans) event.preventDefault();
 }
 
 export function setUpGestures() {
@@ -142,8 +149,10 @@ export function setUpGestures() {
     onblur: hideTip,
   });
   canvas.addEventListener("wheel", onWheel, { passive: false });
-  addEventListener("keyup", ({ key }) => {
-    if (key === " ") gesture.isSpaceDown = false;
-  });
+  for (const type of ["keydown", "keyup"]) addEventListener(type, onSpace);
+  addEventListener(
+    "keyup",
+    ({ key }) => /^(Tab|Arrow)/.test(key) && canvas.classList.add("by-keys"),
+  );
   watch(["labelling", "colouring", "tool"], hideTip);
 }

@@ -116,7 +116,9 @@ class Notebook {
     const spare = overview.palette.filter((colour) => ![...colours.values()].includes(colour));
     for (const id of ids)
       if (!colours.has(id)) colours.set(id, spare.shift() ?? overview.unlabelled);
-    const marked = ids.filter((_, code) => marks.values().some((codes) => codes.includes(code)));
+    const marked = ids.filter((_, code) =>
+      [...marks.values()].some((codes) => codes.includes(code)),
+    );
     const listed = [...new Set([...this.level.domains.map((one) => one.id), ...marked])];
     const namesake = (id) => listed.find((other) => this.nameOf(other) === this.nameOf(id));
     const domains = listed.map((id) => ({
@@ -136,9 +138,11 @@ export function offlineSource(onOutsideChange) {
     parts.get(id) ?? parts.set(id, unpack(JSON.parse(byId(id).textContent))).get(id);
   const section = (index) => part(`section-${index}`);
 
+  // Another tab may show the same report.
   addEventListener("storage", ({ key }) => {
-    notebooks.find((notebook) => notebook.key === key)?.load();
-    onOutsideChange();
+    const changed = notebooks.find((notebook) => notebook.key === key);
+    changed?.load();
+    if (changed) onOutsideChange();
   });
 
   async function labelling(index) {
@@ -154,9 +158,10 @@ export function offlineSource(onOutsideChange) {
       nextColour,
       labels: leaves.map((leaf) => (leaf === NONE ? NONE : level.groups[leaf])),
       marks: codes.map((code) => (code === NONE ? NONE : listedAt[code])),
-      nMarks: now.marks
-        .values()
-        .reduce((total, own) => total + own.filter((code) => code !== NONE).length, 0),
+      nMarks: [...now.marks.values()].reduce(
+        (total, own) => total + own.filter((code) => code !== NONE).length,
+        0,
+      ),
       confidence: confidence[fit.levels.indexOf(level)],
       sections: fit.sections,
       sizes: level.sizes,

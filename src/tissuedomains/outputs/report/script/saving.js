@@ -55,15 +55,20 @@ async function saveFolder({ name, replace }) {
   }
 }
 
+/** Marks use the names shown, so they act on the renamed result. */
+function showCommands({ isAsFound, count, domains }) {
+  const isRenamed = !isAsFound || domains.some(({ id, name }) => id !== name);
+  byId("rename-command").textContent = [
+    ...(isAsFound ? [] : [`tissuedomains recut RESULTS --domains ${count} -o recut`]),
+    `tissuedomains rename ${isAsFound ? "RESULTS" : "recut"} names.csv -o named`,
+  ].join("\n");
+  byId("refine-command").textContent =
+    `tissuedomains refine ${isRenamed ? "named" : "RESULTS"} --marks marks.csv -o refined`;
+}
+
 function openSaving() {
-  const { isAsFound, count, nMarks } = state.labelling;
-  byId("download-marks").disabled = !nMarks;
-  if (!overview.live) {
-    const recut = `tissuedomains recut RESULTS --domains ${count} -o recut\n`;
-    const source = isAsFound ? "RESULTS" : "recut";
-    byId("rename-command").textContent =
-      `${isAsFound ? "" : recut}tissuedomains rename ${source} names.csv -o named`;
-  }
+  byId("download-marks").disabled = !state.labelling.nMarks;
+  if (!overview.live) showCommands(state.labelling);
   byId("save-dialog").showModal();
 }
 
