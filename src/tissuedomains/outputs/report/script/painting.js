@@ -92,7 +92,10 @@ export async function suggestPlace() {
   tour.labelling = state.labelling;
   const place = [...state.section.places.subarray(2 * spot, 2 * spot + 2)];
   const near = Math.min(camera.width, camera.height) / (2 * SPOTS_AROUND * state.section.radius);
-  if (!camera.isFitted || near > camera.scale)
-    camera.moveTo(...place, Math.max(near, camera.scale));
+  const [x, y] = camera.toScreen(place);
+  // The controls lie along the window's edges.
+  const isClear =
+    Math.max(Math.abs(x / camera.width - 0.5), Math.abs(y / camera.height - 0.5)) < 0.25;
+  if (!isClear || near > camera.scale) camera.moveTo(...place, Math.max(near, camera.scale));
   change({ suggestion: place, tool: "brush", chosen: null });
 }
