@@ -7,6 +7,7 @@ from tissuedomains.analysis.geometry import Territory
 from tissuedomains.analysis.structures import connected_runs
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.spatial.graph import nearest_spots
+from tissuedomains.spatial.sampling import curve_order
 
 N_NEIGHBOURS = 8
 # A neck is under this share as wide as the lobes on both its sides, and narrower by this many
@@ -16,6 +17,12 @@ NECK, LEAST_NARROWING = 0.6, 0.75
 
 def lobes(ground: Territory, coordinates: Floats, labels: Ints) -> Ints:
     """Each spot's lobe, or -1 without a label. A lobe has one label."""
+    order, found = curve_order(coordinates), np.empty(len(labels), int)
+    found[order] = _lobes(ground, coordinates[order], labels[order])
+    return found
+
+
+def _lobes(ground: Territory, coordinates: Floats, labels: Ints) -> Ints:
     from scipy.cluster.hierarchy import DisjointSet
 
     runs = connected_runs(ground.codes)
