@@ -47,7 +47,7 @@ def accuracy(data: Path, variants: dict, n_seeds: int = 3) -> None:
         for name, settings in variants.items():
             scores = []
             for seed in range(n_seeds):
-                td.find_regions(adata, section.n_domains, seed=seed, **given, **settings)
+                td.find_regions(adata, int(section.n_domains), seed=seed, **given, **settings)
                 scores.append(adjusted_rand_score(truth, adata.obs["region"][truth.index]))
             rows[name, section.section] = np.mean(scores)
     table = pd.Series(rows).unstack()
@@ -90,7 +90,7 @@ def factors(data: Path) -> None:
 
 
 def speed(data: Path) -> None:
-    """A 30 mm² mosaic of real tissue, with 3,500 spots at a pitch of 100 µm."""
+    """A 30 mm² mosaic of real tissue, with 3,500 spots at a pitch of 100 µm; and a cortex."""
     with tempfile.TemporaryDirectory() as name:
         folder, side = Path(name), 8050
         piece = np.asarray(
@@ -104,10 +104,15 @@ def speed(data: Path) -> None:
         pd.DataFrame(places).rename_axis("barcode").to_csv(folder / "spots.csv")
         run = [COMMAND, "morphology", folder / "spots.csv", "--image", folder / "mosaic.jpg"]
         run += ["--microns-per-pixel", 0.688, "--regions", 3, "--no-cache"]
-        for name, options in (("labels", ["--labels-only"]), ("everything", [])):
-            print(
-                name, "{:.1f} s, {:.2f} GiB".format(*measure([*run, "-o", folder / name, *options]))
-            )
+        paper = [COMMAND, "run", data / "dlpfc/151673", "--preset", "paper", "--domains", 7]
+        commands = {
+            "morphology": run,
+            "morphology, labels only": [*run, "--labels-only"],
+            "run --preset paper, labels only": [*paper, "--labels-only"],
+        }
+        for number, (name, words) in enumerate(commands.items()):
+            seconds, gib = measure([*words, "-o", folder / str(number)])
+            print(f"{name:32} {seconds:5.1f} s {gib:5.2f} GiB")
 
 
 TASKS = {

@@ -176,7 +176,11 @@ def test_the_command_writes_every_result(simulated, model, tmp_path):
     )
     assert result.exit_code == 0, result.stderr
     pictures = ["regions", "patches", "morphology", "dice", "factors", "factor_genes"]
-    assert {path.stem for path in out.glob("*.png")} > {*pictures, "gene_prediction", "comparison"}
+    assert {path.stem for path in out.glob("figures/*.png")} > {
+        *pictures,
+        "gene_prediction",
+        "comparison",
+    }
     assert list(pd.read_csv(out / "regions.csv")) == [
         "barcode",
         "sample",
@@ -185,10 +189,10 @@ def test_the_command_writes_every_result(simulated, model, tmp_path):
         "region",
         "confidence",
     ]
-    dice = pd.read_csv(out / "dice.csv", index_col=0)
+    dice = pd.read_csv(out / "tables/dice.csv", index_col=0)
     assert list(dice.index) == ["deposit", "layer 1", "layer 3", "layer 4"]
     assert dice.loc["deposit"].max() > 0.8
-    assert len(pd.read_csv(out / "comparison.csv")) == 8
+    assert len(pd.read_csv(out / "tables/comparison.csv")) == 8
     assert anndata.read_h5ad(out / "result.h5ad").uns["region"]["factor_matrix"].shape == (3, 6)
     assert (
         command("recut", out, "--domains", 2, "-o", tmp_path / "two", "--labels-only").exit_code
@@ -218,7 +222,7 @@ def test_several_slides_share_their_regions(slide, model, tmp_path):
     )
     table = pd.read_csv(tmp_path / "out/regions.csv")
     assert set(table["region"]) == {"fine", "2", "3"}
-    assert (tmp_path / "out/regions-2-b.png").is_file()
+    assert (tmp_path / "out/figures/regions.png").is_file()
     assert table["sample"].unique().tolist() == ["a", "b"]
     bands = ((table["x"].where(table["sample"] == "a", 1059 - table["x"]) - 80) // 300).clip(0, 2)
     assert ari(table["region"], bands) > 0.7

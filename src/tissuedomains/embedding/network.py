@@ -19,8 +19,8 @@ from tissuedomains.embedding.training import choose_device, send, torch_threads
 BYTES_PER_OPERATION = 1200
 # A CPU is fastest on what stays in its caches, and a GPU on enough to fill it.
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 800_000, 4_000_000
-# A smaller job takes a CPU a second or two, so it stays exact.
-WORTH_HALVING = 1e11
+# A smaller job takes a CPU seconds, so it stays exact.
+WORTH_HALVING = 1e12
 # The most that half precision may move features, as a share of their spread between pictures.
 # That is a correlation of 0.995.
 HALF_TOLERANCE = 0.1
