@@ -18,6 +18,10 @@ import tissuedomains as td
 RARE_SHARE = 0.005
 RARE = "rare"
 CELLS_AT_A_TIME = 100_000
+ISLAND = "island"
+ISLAND_SIZES, ISLAND_SHARE, ISLAND_PURITY = (20, 200), 0.02, 0.85
+CELL_TYPES, MARKERS, MARKER_SHARE = 12, 15, 0.5
+CLUMP, SPILL = 3, 0.2
 
 
 def cortex(data: Path, name: str = "151673") -> anndata.AnnData:
@@ -85,6 +89,41 @@ def section(
     adata = anndata.AnnData(sparse.vstack(parts, "csr"), obsm={"spatial": places})
     names = [*real.obs["layer"].cat.categories, RARE]
     adata.obs["truth"] = pd.Categorical.from_codes(np.where(is_rare, len(names) - 1, own), names)
+    return adata
+
+
+def mixed_cells(real: anndata.AnnData, count: int, depth: float, seed: int = 0) -> anndata.AnnData:
+    """Cells as hard as real ones: the layers differ only in their mix of the same cell types.
+
+    Cells of a type come in small clumps, and a fifth of each cell's molecules are a neighbour's.
+    Islands of 20 to 200 cells, mostly of a type of their own, are one more domain.
+    """
+    rng = np.random.default_rng(seed)
+    places, nearest = places_on(real, count, rng, on_grid=False)
+    tree, names = KDTree(places), [*real.obs["layer"].cat.categories, ISLAND]
+    truth, island = real.obs["layer"].cat.codes.to_numpy()[nearest], len(names) - 1
+    while np.mean(truth == island) < ISLAND_SHARE:
+        size = round(np.exp(rng.uniform(*np.log(ISLAND_SIZES))))
+        truth[tree.query(rng.choice(places), size)[1]] = island
+    mixes = rng.dirichlet(np.full(CELL_TYPES, 0.5), len(names)).cumsum(axis=1)
+    founders = KDTree(places[::CLUMP]).query(places)[1]
+    types = (rng.random(founders.max() + 1)[founders, None] > mixes[truth, :-1]).sum(axis=1)
+    types[(truth == island) & (rng.random(len(places)) < ISLAND_PURITY)] = CELL_TYPES
+    depths = rng.poisson(depth * rng.lognormal(0, 0.7, len(places)))
+    cells = np.repeat(np.arange(len(places), dtype=np.int32), depths)
+    neighbours = tree.query(places, range(2, 6))[1][cells, rng.integers(4, size=len(cells))]
+    sources = np.where(rng.random(len(cells)) < SPILL, neighbours, cells)
+    markers = rng.choice(real.n_vars, (CELL_TYPES + 1, MARKERS))
+    totals = np.ravel(real.X.sum(axis=0)).astype(float)
+    genes = np.where(
+        rng.random(len(cells)) < MARKER_SHARE,
+        markers[types[sources], rng.integers(MARKERS, size=len(cells))],
+        rng.choice(real.n_vars, len(cells), p=totals / totals.sum()),
+    )
+    ones = np.ones(len(genes), np.float32)
+    counts = sparse.csr_matrix((ones, (cells, genes)), (len(places), real.n_vars))
+    adata = anndata.AnnData(counts, obsm={"spatial": places})
+    adata.obs["truth"] = pd.Categorical.from_codes(truth, names)
     return adata
 
 
