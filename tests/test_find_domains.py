@@ -20,7 +20,7 @@ from sklearn.metrics import roc_auc_score
 import tissuedomains as td
 from tissuedomains.clustering import partition
 from tissuedomains.clustering.kmeans import one_hot
-from tissuedomains.clustering.ordering import overlaid, tissue_order
+from tissuedomains.clustering.ordering import Layout, overlaid
 from tissuedomains.spatial.graph import neighbour_graph
 
 QUICK_PAPER = {"preset": "paper", "graph_steps": 150, "patch_steps": 30}
@@ -51,7 +51,7 @@ def test_the_paper_preset_finds_the_layers_and_repeats(section):
 def test_only_the_documented_fields_change(fitted, section):
     assert td.find_domains(section, 6, key_added="k") is None
     assert set(section.obs) - {"true_domain"} == {"k", "k_confidence"}
-    assert set(section.obsm) == {"spatial", "X_k", "k_probabilities", "k_components"}
+    assert set(section.obsm) == {"spatial", "X_k", "k_probabilities", "k_components", "k_votes"}
     assert (section.X != fitted.X).nnz == 0
     assert (section.obs["k"] == fitted.obs["domain"]).all()
     assert section.uns["k"]["settings"]["n_domains"] == 6
@@ -150,7 +150,12 @@ def test_domains_that_form_no_chain_are_numbered_from_the_top_too(sign):
     blocks = (places[:, 1] * 2).astype(int) * 2 + (places[:, 0] * 2).astype(int)
     leading = sign * np.array([0, 1, 4, 5])[blocks, None]
     graph, members = neighbour_graph(coordinates, 8), one_hot(blocks, 4)
-    assert tissue_order(members, overlaid([coordinates]), graph, leading).tolist() == [0, 1, 2, 3]
+    assert Layout.of(members, overlaid([coordinates]), graph, leading).ranks().tolist() == [
+        0,
+        1,
+        2,
+        3,
+    ]
 
 
 @pytest.mark.parametrize("count", [2, 3, 5, 8])

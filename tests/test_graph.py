@@ -6,13 +6,13 @@ from scipy import sparse
 from sklearn.neighbors import kneighbors_graph
 
 from tissuedomains.clustering.vote import majority_vote
-from tissuedomains.spatial.autocorrelation import autocorrelation, shuffled_spread
+from tissuedomains.spatial.autocorrelation import autocorrelation, spatial_evidence
 from tissuedomains.spatial.graph import neighbour_graph
 from tissuedomains.spatial.smoothing import (
-    LeaveOneOut,
     edge_preserving_smoother,
     shuffled_gain,
     smooth,
+    step_width,
 )
 
 SQUARE = np.mgrid[:20, :20].reshape(2, -1).T.astype(float)
@@ -55,25 +55,24 @@ def test_autocorrelation_is_morans_i_for_dense_and_sparse():
 def test_shuffled_statistics_match_real_shuffles():
     graph = neighbour_graph(SQUARE, 8)
     noise = np.random.default_rng(0).standard_normal((len(SQUARE), 2000), np.float32)
-    assert shuffled_spread(graph) == pytest.approx(autocorrelation(graph, noise).std(), rel=0.08)
+    assert spatial_evidence(graph, noise).std() == pytest.approx(1, rel=0.08)
     kept = np.square(smooth(graph.smoother, noise, 3)).mean()
     assert shuffled_gain(graph, 3, noise[:, 0]) == pytest.approx(kept, rel=0.05)
 
 
-def test_scale_matches_naive_leave_one_out_and_follows_the_tissue():
-    rng = np.random.default_rng(0)
-    graph = neighbour_graph(SQUARE + rng.normal(0, 0.1, SQUARE.shape), 6)
-    noise = rng.standard_normal((len(SQUARE), 5), np.float32)
-    trial = LeaveOneOut(graph, noise[:, 0])
-    thin, broad = (np.sin(SQUARE[:, :1] * rate).astype(np.float32) for rate in (1.2, 0.2))
-    assert trial.best_scale(3 * thin + noise).steps == 1
-    assert trial.best_scale(broad + noise).steps > 3
-    errors = trial.errors(noise)
-    for steps in range(1, 6):
-        weights = np.linalg.matrix_power(graph.smoother.toarray(), steps)
-        np.fill_diagonal(weights, 0)
-        naive = noise - weights @ noise / weights.sum(axis=1, keepdims=True)
-        np.testing.assert_allclose(next(errors), np.square(naive).sum(axis=0), rtol=1e-4)
+@given(st.lists(st.integers(0, 400), min_size=1, max_size=4))
+def test_smoothing_is_a_power_of_the_smoother(steps):
+    smoother = neighbour_graph(SQUARE[:120], 6).smoother
+    values = np.random.default_rng(0).standard_normal((120, len(steps)), np.float32)
+    powers = [np.linalg.matrix_power(smoother.toarray().astype(float), one) for one in steps]
+    naive = np.transpose([power @ column for power, column in zip(powers, values.T, strict=True)])
+    np.testing.assert_allclose(smooth(smoother, values, np.array(steps)), naive, atol=3e-4)
+
+
+def test_the_width_of_smoothing_grows_with_the_root_of_its_steps():
+    graph, impulse = neighbour_graph(SQUARE, 8), np.eye(400, 1, -210, np.float32)
+    spread = np.sqrt(smooth(graph.smoother, impulse, 4)[:, 0] @ (SQUARE[:, 0] - 10) ** 2)
+    assert 2 * spread == pytest.approx(step_width(graph, SQUARE) * 2, rel=1e-3)
 
 
 def test_edge_preserving_smoothing_keeps_a_single_bright_spot():

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.cluster.hierarchy import cut_tree, linkage
 from scipy.stats import multivariate_normal
 from sklearn import metrics
 from sklearn.cluster import KMeans
@@ -10,7 +11,7 @@ from sklearn.cluster import KMeans
 from tissuedomains.analysis.agreement import score
 from tissuedomains.clustering.count import silhouettes
 from tissuedomains.clustering.kmeans import kmeans
-from tissuedomains.clustering.merging import merge_path, summarise
+from tissuedomains.clustering.merging import Clusters, merge_path, ward
 from tissuedomains.clustering.mixture import best_mixture, fit_mixtures, refine_mixtures
 from tissuedomains.spatial.graph import neighbour_graph
 
@@ -72,15 +73,22 @@ def test_merged_summaries_equal_those_of_the_merged_labels():
     rng = np.random.default_rng(0)
     points, graph = rng.normal(size=(90, 4)), neighbour_graph(rng.random((90, 2)), 5)
     members = np.eye(6)[rng.integers(6, size=(3, 90))].transpose(0, 2, 1)
-    path = list(merge_path(summarise(members, points, graph)))
-    assert [step.sizes.shape[1] for step in path] == [6, 5, 4, 3, 2, 1]
-    for step in path:
-        merged = step.origins @ members
-        np.testing.assert_allclose(
-            step.borders, summarise(merged, points, graph).borders, atol=1e-5
-        )
-        means = merged @ points / merged.sum(axis=2, keepdims=True)
-        np.testing.assert_allclose(step.means, means, atol=1e-5)
+    clusters = Clusters.of(members, points, graph)
+    path = list(merge_path(clusters, ward))
+    assert [groups.max() + 1 for groups in path] == [6, 5, 4, 3, 2, 1]
+    for groups in path:
+        merged = np.eye(groups.max() + 1)[groups].mT @ members
+        expected, found = Clusters.of(merged, points, graph), clusters.regroup(groups)
+        np.testing.assert_allclose(found.contacts, expected.contacts, atol=1e-4)
+        np.testing.assert_allclose(found.means, expected.means, atol=1e-4)
+
+
+@given(st.integers(0, 999))
+def test_wards_merges_are_scipys(seed):
+    points = np.random.default_rng(seed).normal(size=(12, 3))
+    path = merge_path(Clusters(np.ones((1, 12)), points[None]), ward)
+    for groups, expected in zip(path, cut_tree(linkage(points, "ward")).T, strict=True):
+        assert (groups[0] == expected).all()
 
 
 @given(st.integers(0, 999), st.integers(2, 6), st.integers(1, 6))

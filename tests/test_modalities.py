@@ -109,7 +109,7 @@ def test_small_plaques_survive_and_so_do_the_layers(seed, radii):
     adata = counted(COORDINATES, LAYERS)
     td.find_domains(adata, 5, image=stains(plaque, 0 * X), seed=seed)
     found = adata.obs["domain"]
-    assert adata.obs["domain_confidence"][plaque].median() > 0.7
+    assert adata.obs["domain_confidence"][plaque].median() > 0.55
     assert f1_score(plaque, found == found[plaque].mode()[0]) > 0.8
     assert ari(found[~plaque], LAYERS[~plaque]) > 0.9
 

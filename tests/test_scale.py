@@ -30,7 +30,7 @@ def test_a_fit_on_samples_labels_sparse_cells_and_keeps_a_rare_domain(monkeypatc
     truth = np.where(is_rare, 4, (places[:, 1] * 4).astype(int))
     adata = counted(places, truth, 120, 31)
     adata.X = adata.X.multiply(rng.random((40_000, 1)) > 0.004).tocsr()
-    monkeypatch.setattr(survey, "EXCERPT_SPOTS", 5000)
+    monkeypatch.setattr(survey, "EXCERPT_SPOTS", 20_000)
     monkeypatch.setattr(strands, "WINDOW_SPOTS", 5000)
     monkeypatch.setattr(partition, "FIT_SAMPLE", 10_000)
     found = labels(adata, 5)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tissuedomains.api.guidance import follow_edit
 from tissuedomains.api.results import carried_model, carry_model, load, update
 from tissuedomains.cohort.sections import Sections, as_list, like
 from tissuedomains.core.arrays import Ints
@@ -39,7 +40,9 @@ def rename(
     changes = [renaming(result.names or (), names, key) for result in results]
     targets = [copied(one) if copy else one for one in as_list(adata)]
     for target, result, (groups, merged) in zip(targets, results, changes, strict=True):
+        before = target.obs.copy(deep=False)
         update(target, ResultKeys(key_added or key), result, result.domains.regroup(groups), merged)
+        follow_edit(before, ResultKeys(key), target, ResultKeys(key_added or key))
     model = carried_model(results[0].record)
     renamed = model and model.regrouped(*renaming(model.names, names, key))
     carry_model(targets, ResultKeys(key_added or key), renamed)

@@ -11,7 +11,6 @@ import pandas as pd
 from anndata import AnnData
 
 from tissuedomains.analysis.contributions import modality_shares
-from tissuedomains.clustering.confidence import confidence
 from tissuedomains.clustering.hierarchy import Domains
 from tissuedomains.cohort.section import Section
 from tissuedomains.cohort.tissue import Tissue
@@ -57,8 +56,7 @@ def store(
         if (owners := record.get("component_modalities")) is not None:
             shares = modality_shares(found.embedding, owners, domains.labels, domains.count, graph)
             record["modality_shares"] = shares.set_axis(names)
-        image = found.embedding[:, np.flatnonzero(np.asarray(owners) == "image")]
-        certainty = confidence(domains, graph, image)
+        (certainty,) = found.confidences([np.arange(domains.count)])
     adata.obs[key.label] = pd.Categorical.from_codes(codes, names)
     adata.obs[key.confidence] = for_all_spots(certainty)
     adata.obsm[key.probabilities] = for_all_spots(domains.probabilities.T)
@@ -176,7 +174,7 @@ def _is_as_stored(labels: pd.Series | None, record: Mapping[str, Any]) -> bool:
         return True
     sizes = labels.value_counts().rename(str)
     if "sizes" not in record:
-        return bool(sizes.index.str.isdecimal().all())
+        return set(sizes.index) <= set(getattr(record.get("modality_shares"), "index", sizes.index))
     return bool(
         (
             sizes <= pd.Series(record["sizes"], record["names"]).reindex(sizes.index, fill_value=0)
@@ -199,7 +197,10 @@ def copy_result(source: AnnData, target: AnnData, key: ResultKeys) -> None:
     for name in source.obs.columns.intersection(key.columns):
         target.obs[name] = source.obs[name].array
     target.obsm.update({name: source.obsm[name] for name in key.matrices if name in source.obsm})
-    target.uns[key.label] = source.uns[key.label]
+    target.uns.pop(colours := f"{key.label}_colors", None)
+    target.uns.update(
+        {name: source.uns[name] for name in (key.label, colours) if name in source.uns}
+    )
 
 
 def whole(section: Section, key: ResultKeys) -> Section:

@@ -1,103 +1,73 @@
-"""The partition that the best candidates agree on.
+"""Labelling spots by the ensemble's votes.
 
-It is k-means on the candidates' stacked memberships. That is linear in the memberships, so the
-fitted consensus labels any spot by a weighted vote of the mixtures.
+Small groups of spots that vote alike are the leaves of a tree. A spot belongs to the leaf nearest
+to its votes, and a domain is a branch.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.special import softmax
 
-from tissuedomains.clustering.ensemble import Batch, View
-from tissuedomains.clustering.kmeans import kmeans
-from tissuedomains.clustering.mixture import Mixtures
-from tissuedomains.core.arrays import Floats
+from tissuedomains.clustering.ensemble import Voter, cast_votes
+from tissuedomains.clustering.hierarchy import Domains
+from tissuedomains.clustering.kmeans import kmeans_centres, nearest_centre, one_hot
+from tissuedomains.clustering.mixture import normalise_odds
+from tissuedomains.clustering.tree import Tree
+from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.parallel import spans, thread_map
-from tissuedomains.embedding.components import principal_components
 from tissuedomains.embedding.fusion import Embedding
 
-# A candidate's say grows with its rank. An equal say for the better ones moves more with the seed.
-KEPT_SHARE, RANK_POWER = 2 / 3, 2
-N_STARTS = 16
-# A smaller domain gains weight, or k-means would give it up for a band along a long border, on
-# which the candidates differ.
-SMALL_SHARE, TINY_SHARE = 0.015, 0.004
-SHARPNESS = 6.0
-SPOTS_AT_A_TIME = 8192
+SPOTS_AT_A_TIME = 4096
 
 
 @dataclass(frozen=True)
-class Voter:
-    view: View
-    mixtures: Mixtures
-    weights: Floats
-    """Domains × (starts · clusters)."""
+class Leaves:
+    slopes: Floats
+    offsets: Floats
+    """A leaf's log-odds are its row of slopes times a spot's votes, plus its offset."""
+
+    @classmethod
+    def fit(cls, votes: Floats, count: int, sharpness: float, rng: np.random.Generator) -> Self:
+        centres = kmeans_centres(votes, count, rng)
+        centres = centres[np.unique(nearest_centre(votes, centres))]
+        return cls(sharpness * centres, -sharpness * np.vecdot(centres, centres) / 2)
+
+    def scores(self, votes: Floats) -> Floats:
+        """Leaves × spots, from spots × votes."""
+        return self.slopes @ votes.T.astype(np.float32) + self.offsets[:, None]
+
+    def domains(self, votes: Floats, branches: Ints) -> Domains:
+        """A spot has the branch of its best leaf. A branch's probability is that of its leaves."""
+        merge = one_hot(branches, branches.max() + 1)
+        found = Domains(np.empty(len(votes), int), np.empty((len(merge), len(votes)), np.float32))
+
+        def fill(span: slice) -> None:
+            scores = self.scores(votes[span])
+            found.labels[span] = branches[scores.argmax(axis=0)]
+            found.probabilities[:, span] = merge @ normalise_odds(scores)[0]
+
+        list(thread_map(fill, spans(len(votes), SPOTS_AT_A_TIME)))
+        return found
 
 
 @dataclass(frozen=True)
 class Consensus:
     voters: list[Voter]
-    offsets: Floats
+    leaves: Leaves
+    branches: Ints
+    """Each leaf's cluster."""
+    tree: Tree | None
+    """A model of format 1 has none."""
 
-    def predict(self, embedding: Embedding) -> Floats:
-        """Domains × spots probabilities."""
+    def predict(self, embedding: Embedding) -> tuple[Domains, Floats]:
+        """Also returns the votes, as spots × votes."""
+        shape = len(embedding.local), self.leaves.slopes.shape[1]
+        # Results keep half precision, and their recut must find the same leaves.
+        votes = np.empty(shape, np.float16 if self.tree else np.float32)
 
-        def of_rows(span: slice) -> Floats:
-            part, votes = embedding.rows(span), self.offsets[:, None]
-            for view, voters in groupby(self.voters, lambda voter: voter.view):
-                points = np.asfortranarray(view.of(part))
-                for voter in voters:
-                    memberships = voter.mixtures.predict(points)
-                    votes = votes + voter.weights @ memberships.reshape(-1, len(points))
-            return softmax(SHARPNESS * votes, axis=0)
+        def fill(span: slice) -> None:
+            votes[span] = cast_votes(self.voters, embedding.rows(span)).T
 
-        return np.hstack(list(thread_map(of_rows, spans(len(embedding.local), SPOTS_AT_A_TIME))))
-
-
-def best_candidates(batches: Sequence[Batch], count: int) -> list[tuple[Batch, Floats]]:
-    """Each batch's starts that are kept, with the weighted map from clusters to their domains."""
-    batches = [batch for batch in batches if count in batch.merged]
-    ordered = np.sort(np.concatenate([batch.qualities[count] for batch in batches]))
-    ranks = [
-        np.searchsorted(ordered, one.qualities[count], "right") / len(ordered) for one in batches
-    ]
-    says = [np.where(rank > 1 - KEPT_SHARE, rank**RANK_POWER, 0) for rank in ranks]
-    total, kept = np.concatenate(says).sum(), []
-    for batch, say in zip(batches, says, strict=True):
-        if len(starts := np.flatnonzero(say)):
-            merge = block_diag(*batch.merged[count].origins[starts]).astype(np.float32)
-            mixtures, memberships = batch.mixtures.pick(starts), batch.memberships[starts]
-            shares = merge @ memberships.mean(axis=2).ravel()
-            boosts = SMALL_SHARE / shares.clip(TINY_SHARE, SMALL_SHARE)
-            merge *= (boosts * np.repeat(np.sqrt(say[starts] / total), count))[:, None]
-            kept.append((replace(batch, mixtures=mixtures, memberships=memberships), merge))
-    return kept
-
-
-def stacked_memberships(candidates: Sequence[tuple[Batch, Floats]]) -> Floats:
-    """(Candidates · domains) × spots."""
-    return np.vstack(
-        [merge @ batch.memberships.reshape(merge.shape[1], -1) for batch, merge in candidates]
-    )
-
-
-def fit_consensus(batches: Sequence[Batch], count: int, rng: np.random.Generator) -> Consensus:
-    candidates = best_candidates(batches, count)
-    stacked = stacked_memberships(candidates).T
-    axes = principal_components(stacked, 2 * count, rng).loadings
-    points = stacked @ axes
-    starts, inertia = kmeans(points, count, n_starts=N_STARTS, n_steps=30, rng=rng)
-    members = starts[inertia.argmin()]
-    centres = members @ points / np.maximum(members.sum(axis=1, keepdims=True), 1)
-    ends = np.cumsum([len(merge) for _, merge in candidates])
-    voters = [
-        Voter(batch.view, batch.mixtures, weights @ merge)
-        for (batch, merge), weights in zip(
-            candidates, np.hsplit(centres @ axes.T, ends[:-1]), strict=True
-        )
-    ]
-    return Consensus(voters, -np.square(centres).sum(axis=1) / 2)
+        list(thread_map(fill, spans(len(votes), SPOTS_AT_A_TIME)))
+        return self.leaves.domains(votes, self.branches), votes

@@ -7,10 +7,9 @@ from itertools import accumulate, islice, pairwise
 import numpy as np
 
 from tissuedomains.clustering.kmeans import kmeans, one_hot
-from tissuedomains.clustering.merging import merge_path, summarise, whiten
+from tissuedomains.clustering.merging import Clusters, merge_path, ward
 from tissuedomains.clustering.mixture import Mixtures, refine_mixtures
 from tissuedomains.core.arrays import Floats, Ints
-from tissuedomains.spatial.graph import Graph
 from tissuedomains.spatial.sampling import spread_sample
 
 SPLIT_SAMPLE = 10_000
@@ -43,6 +42,10 @@ class Domains:
         return Domains(groups[self.labels], one_hot(groups, groups.max() + 1) @ self.probabilities)
 
 
+def likeliest(probabilities: Floats) -> Domains:
+    return Domains(probabilities.argmax(axis=0), probabilities)
+
+
 def joined_domains(parts: Sequence[Domains]) -> Domains:
     if len(parts) == 1:
         return parts[0]
@@ -51,14 +54,16 @@ def joined_domains(parts: Sequence[Domains]) -> Domains:
 
 
 def without_empty(labels: Ints, probabilities: Floats) -> Domains:
-    used, codes = np.unique(labels, return_inverse=True)
-    return Domains(codes, probabilities[used])
+    if (used := np.bincount(labels, minlength=len(probabilities)) > 0).all():
+        return Domains(labels, probabilities)
+    return Domains((np.cumsum(used) - 1)[labels], probabilities[used])
 
 
-def coarsenings(domains: Domains, points: Floats, graph: Graph) -> Iterator[Ints]:
-    """Yield the group of each domain, for one group fewer each time."""
-    path = merge_path(summarise(domains.members[None], whiten(points), graph))
-    return (merged.origins[0].argmax(axis=0) for merged in islice(path, 1, None))
+def coarsenings(domains: Domains, points: Floats) -> Iterator[Ints]:
+    """Yield the group of each domain, for one group fewer each time, by Ward's rule."""
+    members = domains.members[None]
+    path = merge_path(Clusters(members.sum(axis=2), members @ points), ward)
+    return (groups[0] for groups in islice(path, 1, None))
 
 
 @dataclass(frozen=True)

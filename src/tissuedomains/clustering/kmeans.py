@@ -7,8 +7,10 @@ Memberships are laid out starts × clusters × spots, which keeps every reductio
 import numpy as np
 
 from tissuedomains.core.arrays import Floats, Ints
+from tissuedomains.core.parallel import spans
 
 SEEDING_TRIALS = 3
+POINTS_AT_A_TIME = 16384
 
 
 def kmeans(
@@ -69,3 +71,9 @@ def _seed_centres(
 def one_hot(labels: Ints, n_clusters: int) -> Floats:
     """Clusters × spots memberships of hard labels."""
     return (labels == np.arange(n_clusters)[:, None]).astype(np.float32)
+
+
+def nearest_centre(points: Floats, centres: Floats) -> Ints:
+    halves = np.vecdot(centres, centres) / 2
+    parts = (points[span] @ centres.T - halves for span in spans(len(points), POINTS_AT_A_TIME))
+    return np.concatenate([part.argmax(axis=1) for part in parts])

@@ -1,120 +1,84 @@
-"""Merging clusters that look alike and lie together, for several starts at a time."""
+"""Merging clusters two at a time, in several partitions at once."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from tissuedomains.clustering.mixture import second_moment, shrink
-from tissuedomains.core.arrays import Floats
+from tissuedomains.core import constants
+from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.spatial.graph import Graph
-
-# Without shrinkage, whitening would undo the modalities' weights.
-WHITENING_SHRINKAGE = 0.1
-# A border's own means count once they rest on more spots than this.
-BORDER_PRIOR = 3.0
-# A spot is at a border if the other side is within this many steps.
-BORDER_REACH = 3
+from tissuedomains.spatial.smoothing import smooth
 
 
 @dataclass(frozen=True)
 class Clusters:
-    """What merging needs to know of each start's clusters."""
+    """Each array starts with partitions × clusters."""
 
-    borders: Floats
-    """Starts × clusters × clusters × (features + 1).
+    sizes: Floats
+    sums: Floats
+    contacts: Floats | None = None
+    """Entry a, b is how much of the surroundings of a's spots is in b."""
 
-    Entry a, b sums the features of a's spots, and last the spots themselves, each weighted by
-    the share of its surroundings that is in b.
-    """
-    origins: Floats
-    """Starts × clusters × first clusters: marks the clusters that went into each."""
-
-    @property
-    def contacts(self) -> Floats:
-        return self.borders[..., -1]
-
-    @property
-    def sizes(self) -> Floats:
-        return self.contacts.sum(axis=2)
+    @classmethod
+    def of(cls, memberships: Floats, points: Floats, graph: Graph) -> Self:
+        n_spots = len(points)
+        nearby = smooth(graph.neighbour_mean, memberships.reshape(-1, n_spots).T, 2)
+        contacts = memberships @ nearby.reshape(n_spots, len(memberships), -1).swapaxes(0, 1)
+        return cls(memberships.sum(axis=2) + 1e-6, memberships @ points, contacts)
 
     @property
     def means(self) -> Floats:
-        return self.borders[..., :-1].sum(axis=2) / self.sizes[..., None]
+        return self.sums / self.sizes[..., None]
 
-    def combine(self, groups: Floats) -> Clusters:
-        n_starts, n_groups, n_clusters = groups.shape
-        by_neighbour = (groups[:, None] @ self.borders).reshape(n_starts, n_clusters, -1)
-        borders = (groups @ by_neighbour).reshape(n_starts, n_groups, n_groups, -1)
-        return Clusters(borders, groups @ self.origins)
+    @property
+    def borders(self) -> Floats:
+        return np.zeros((1, 1, 1)) if self.contacts is None else self.contacts
+
+    @property
+    def pair_sizes(self) -> Floats:
+        return 1 / (1 / self.sizes[:, :, None] + 1 / self.sizes[:, None])
+
+    def regroup(self, groups: Ints) -> Self:
+        """In each partition, cluster i joins group `groups[i]`."""
+        merge = 1.0 * (groups[:, None] == np.arange(groups.max() + 1)[:, None])
+        contacts = None if self.contacts is None else merge @ self.contacts @ merge.mT
+        return type(self)(np.matvec(merge, self.sizes), merge @ self.sums, contacts)
+
+
+def squared_gaps(means: Floats) -> Floats:
+    squares = np.vecdot(means, means)
+    return np.maximum(squares[:, None] + squares[..., None] - 2 * means @ means.mT, 0)
+
+
+def ward(clusters: Clusters) -> Floats:
+    """The rise in the sum of squares."""
+    return squared_gaps(clusters.means) * clusters.pair_sizes
+
+
+def alike_and_adjoining(clusters: Clusters) -> Floats:
+    """Ward's cost, softened for size, and lowered by a long border."""
+    borders = clusters.borders + clusters.borders.mT + 0.25
+    return ward(clusters) / np.sqrt(clusters.pair_sizes * borders)
+
+
+def merge_path(clusters: Clusters, costs: Callable[[Clusters], Floats]) -> Iterator[Ints]:
+    """Yield each cluster's group in each partition: first its own, and then after each merge."""
+    n_partitions, n_clusters = clusters.sizes.shape
+    each, groups = np.arange(n_partitions), np.tile(np.arange(n_clusters), (n_partitions, 1))
+    yield groups
+    for count in range(n_clusters, 1, -1):
+        prices = np.where(np.tri(count, dtype=bool), np.inf, costs(clusters))
+        firsts, seconds = np.divmod(prices.reshape(n_partitions, -1).argmin(axis=1), count)
+        targets = np.arange(count) - (np.arange(count) > seconds[:, None])
+        targets[each, seconds] = firsts
+        clusters, groups = clusters.regroup(targets), targets[each[:, None], groups]
+        yield groups
 
 
 def whiten(points: Floats) -> Floats:
     centred = points - points.mean(axis=0)
-    variances, axes = np.linalg.eigh(shrink(second_moment(centred), WHITENING_SHRINKAGE))
+    variances, axes = np.linalg.eigh(shrink(second_moment(centred), constants.SHRINKAGE))
     return centred @ (axes / np.sqrt(np.maximum(variances, 1e-30))).astype(points.dtype)
-
-
-def summarise(memberships: Floats, whitened: Floats, graph: Graph) -> Clusters:
-    n_starts, n_clusters, n_spots = memberships.shape
-    values = np.column_stack([whitened, np.ones(n_spots, whitened.dtype)])
-    borders = np.zeros((n_starts, n_clusters, n_clusters, values.shape[1]))
-    borders[..., -1] = 1e-9
-    for own, sums in zip(memberships, borders, strict=True):
-        own = np.where(own > 1e-3, own, 0)
-        nearby = own.T
-        for _ in range(BORDER_REACH):
-            nearby = graph.neighbour_mean @ nearby
-        for cluster, weights in enumerate(own):
-            rows = np.flatnonzero(weights)
-            sums[cluster] += (nearby[rows].T * weights[rows]) @ values[rows]
-    return Clusters(borders, np.tile(np.eye(n_clusters), (n_starts, 1, 1)))
-
-
-def merge_path(clusters: Clusters, fewest: int = 1) -> Iterator[Clusters]:
-    """Yield the clusters, and then what is left after each merge."""
-    yield clusters
-    n_starts, n_clusters = clusters.sizes.shape
-    starts = np.arange(n_starts)
-    for count in range(n_clusters, fewest, -1):
-        firsts, seconds = np.triu_indices(count, 1)
-        cheapest = _merge_costs(clusters)[:, firsts, seconds].argmin(axis=1)
-        target = np.tile(np.arange(count), (n_starts, 1))
-        target -= target > seconds[cheapest, None]
-        target[starts, seconds[cheapest]] = firsts[cheapest]
-        clusters = clusters.combine(1.0 * (target[:, None] == np.arange(count - 1)[:, None]))
-        yield clusters
-
-
-def _merge_costs(clusters: Clusters) -> Floats:
-    """Ward's cost, softened for size, and lowered by a border that is long or gradual."""
-    means, sizes, contacts = clusters.means, clusters.sizes, clusters.contacts
-    at_border = clusters.borders[..., :-1] + BORDER_PRIOR * means[:, :, None]
-    at_border /= contacts[..., None] + BORDER_PRIOR
-    gaps = means[:, :, None] - means[:, None]
-    distances = np.vecdot(gaps, gaps) + 1e-12
-    steps = np.vecdot(at_border - at_border.transpose(0, 2, 1, 3), gaps)
-    sharpness = (steps / distances).clip(0.1, 2)
-    pair_sizes = 1 / (1 / sizes[:, :, None] + 1 / sizes[:, None])
-    lengths = contacts + contacts.transpose(0, 2, 1) + 0.25
-    return distances * sharpness * np.sqrt(pair_sizes / lengths)
-
-
-@dataclass(frozen=True)
-class Criterion:
-    """Clusters should be tight in the features, and a spot should predict its neighbour's label."""
-
-    coherence: float
-    balance: float
-    """Weight of the entropy of the clusters' sizes. Coherence alone favours one giant cluster."""
-
-    def quality(self, clusters: Clusters, moment: Floats) -> Floats:
-        """Each start's gain per spot over one cluster. `moment` is the features' second moment."""
-        means, contacts, sizes = clusters.means, clusters.contacts, clusters.sizes
-        n_spots = sizes[0].sum()
-        total = moment + 1e-2 * np.eye(len(moment))
-        within = total - means.transpose(0, 2, 1) @ (means * sizes[..., None]) / n_spots
-        tightness = (np.linalg.slogdet(total)[1] - np.linalg.slogdet(within)[1]) / 2
-        surprise = -(contacts * np.log(contacts / sizes[..., None])).sum(axis=(1, 2)) / n_spots
-        entropy = -(sizes * np.log(sizes / n_spots)).sum(axis=1) / n_spots
-        return tightness - self.coherence * surprise + self.balance * entropy

@@ -121,9 +121,14 @@ def _posterior(mixtures: Mixtures, transposed: Floats) -> tuple[Floats, Floats, 
     odds = slopes.reshape(-1, n_dimensions).astype(transposed.dtype) @ transposed
     odds = odds.reshape(n_starts, n_clusters, -1)
     odds += offsets[..., None].astype(odds.dtype)
-    peak = odds.max(axis=1, keepdims=True)
+    return normalise_odds(odds)
+
+
+def normalise_odds(odds: Floats) -> tuple[Floats, Floats, Floats]:
+    """From log-odds to probabilities, in place, along the clusters' axis. Returns as the E step."""
+    peak = odds.max(axis=-2, keepdims=True)
     odds -= peak
     np.exp(np.maximum(odds, LOWEST_LOG_ODDS, out=odds), out=odds)
-    total = odds.sum(axis=1, keepdims=True)
+    total = odds.sum(axis=-2, keepdims=True)
     odds /= total
     return odds, peak, total

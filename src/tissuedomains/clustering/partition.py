@@ -7,9 +7,9 @@ from itertools import islice
 import numpy as np
 
 from tissuedomains.clustering.consensus import Consensus
-from tissuedomains.clustering.hierarchy import Domains, Split, refinements, without_empty
+from tissuedomains.clustering.hierarchy import Domains, Split, likeliest, refinements, without_empty
 from tissuedomains.clustering.mixture import Mixtures
-from tissuedomains.clustering.ordering import overlaid, tissue_order
+from tissuedomains.clustering.ordering import Layout, overlaid
 from tissuedomains.clustering.vote import majority_vote
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.embedding.fusion import Embedding, stacked
@@ -17,8 +17,7 @@ from tissuedomains.spatial.graph import Graph, joint_graph, neighbour_graph
 from tissuedomains.spatial.sampling import sample_sizes, spread_sample
 
 # Models are fitted on at most this many spots, and then label all of them.
-FIT_SAMPLE = 20_000
-type Clusters = Consensus | Mixtures
+FIT_SAMPLE = 12_000
 
 
 @dataclass(frozen=True)
@@ -50,9 +49,14 @@ class Classifier:
     groups: Ints
     """The final code of each."""
 
-    def predict(self, embedding: Embedding, coordinates: Floats) -> Domains:
-        probabilities = _probabilities(self.clusters, embedding)
-        labels = majority_vote(probabilities.argmax(axis=0), coordinates, self.vote)
+    def predict(self, embedding: Embedding, coordinates: Floats) -> tuple[Domains, Floats | None]:
+        """Also returns the spots' votes, if the clusters come from any."""
+        if isinstance(self.clusters, Mixtures):
+            found, votes = likeliest(self.clusters.predict(embedding.fine)[0]), None
+        else:
+            found, votes = self.clusters.predict(embedding)
+        labels = majority_vote(found.labels, coordinates, self.vote)
+        probabilities = found.probabilities
         if len(self.kept) < len(probabilities):
             probabilities = probabilities[self.kept]
             is_kept, codes = np.isin(labels, self.kept), np.searchsorted(self.kept, labels)
@@ -60,7 +64,7 @@ class Classifier:
         domains = Domains(labels, probabilities)
         for split in self.splits:
             domains = split.apply(domains, embedding.fine + embedding.local)
-        return domains.regroup(self.groups)
+        return domains.regroup(self.groups), votes
 
 
 def sample_of(sections: Sequence[tuple[Embedding, Floats]], n_neighbours: int) -> Sample:
@@ -83,21 +87,16 @@ def sample_of(sections: Sequence[tuple[Embedding, Floats]], n_neighbours: int) -
     )
 
 
-def _probabilities(clusters: Clusters, embedding: Embedding) -> Floats:
-    if isinstance(clusters, Mixtures):
-        return clusters.predict(embedding.fine)[0]
-    return clusters.predict(embedding)
-
-
-def completed(clusters: Clusters, count: int, sample: Sample, vote: int) -> Classifier:
+def completed(
+    clusters: Consensus | Mixtures, found: Domains, count: int, sample: Sample, vote: int
+) -> Classifier:
     """With splits for the clusters that won no spot, and numbered in the tissue's order."""
-    probabilities = _probabilities(clusters, sample.embedding)
-    labels = probabilities.argmax(axis=0)
+    labels = found.labels.copy()
     for rows, coordinates in sample.sections:
         labels[rows] = majority_vote(labels[rows], coordinates, vote)
-    domains, points = without_empty(labels, probabilities), sample.embedding
+    domains, points = without_empty(labels, found.probabilities), sample.embedding
     missing = 0 if vote else count - domains.count
     steps = list(islice(refinements(domains, points.fine + points.local), missing))
     domains = steps[-1][1] if steps else domains
-    groups = np.argsort(tissue_order(domains.members, sample.places, sample.graph, points.fine))
+    groups = Layout.of(domains.members, sample.places, sample.graph, points.fine).ranks()
     return Classifier(clusters, vote, np.unique(labels), [s for s, _ in steps], groups)

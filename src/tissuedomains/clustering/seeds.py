@@ -5,7 +5,7 @@ import numpy as np
 from tissuedomains.clustering.evidence import Evidence
 from tissuedomains.clustering.kmeans import one_hot
 from tissuedomains.core.arrays import Floats, Ints
-from tissuedomains.spatial.autocorrelation import autocorrelation, shuffled_spread
+from tissuedomains.spatial.autocorrelation import spatial_evidence
 from tissuedomains.spatial.graph import Graph
 from tissuedomains.spatial.smoothing import smooth
 
@@ -21,7 +21,7 @@ def marker_seeds(evidence: Evidence, scores: Floats, graph: Graph) -> Ints:
     sections = one_hot(evidence.sections, evidence.sections[-1] + 1)
     sections /= sections.sum(axis=1, keepdims=True)
     within = scores - (sections @ scores)[evidence.sections]
-    names = np.flatnonzero(autocorrelation(graph, within) > LEAST_PATTERN * shuffled_spread(graph))
+    names = np.flatnonzero(spatial_evidence(graph, within) > LEAST_PATTERN)
     seeds = np.full(evidence.size, -1)
     if not len(names):
         return seeds

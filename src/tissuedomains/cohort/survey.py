@@ -5,17 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from tissuedomains.cohort.cohort import Cohort
 from tissuedomains.cohort.preparation import Prepared
 from tissuedomains.cohort.section import Unusable
 from tissuedomains.cohort.tissue import Tissue
-from tissuedomains.core.arrays import Ints, Sparse
 from tissuedomains.core.cache import Cache, digest
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.memory import BYTES_PER_SPOT, check_memory
-from tissuedomains.core.parallel import spans, thread_map
 from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import Settings, work_settings
 from tissuedomains.images.opening import open_slide
@@ -33,8 +30,6 @@ EXCERPT_VALUES = 24_000_000
 FEWEST_IN_A_COHORT = 20
 # A panel that leaves the others fewer genes than this, and under half of theirs, would harm them.
 NARROW_PANEL = 100
-LARGE_SECTION = 16_000
-POOLS = 1000
 
 
 @dataclass(frozen=True)
@@ -124,19 +119,7 @@ def _excerpt(one: Measurement, tissue: Tissue, n_sections: int, settings: Settin
     if n_sections > 1:
         chosen = even_rows(len(chosen), max(size // n_sections, FEWEST_PER_SECTION))
         values, coordinates = values[chosen], coordinates[chosen]
-    pooled = _pooled(one.values, rows, max(POOLS // n_sections, FEWEST_PER_SECTION))
-    return Excerpt(one.assay, one.names, values, coordinates, merits, pooled)
-
-
-def _pooled(values: Sparse, rows: Ints, count: int) -> Sparse:
-    """Means over runs of rows, which lie together in the tissue."""
-    if len(rows) < LARGE_SECTION:
-        return values[:0]
-    starts = np.linspace(0, len(rows), count + 1).astype(values.indptr.dtype)
-    weights = np.repeat(1 / np.diff(starts), np.diff(starts)).astype(np.float32)
-    means = sparse.csr_array((weights, rows.astype(starts.dtype), starts), (count, values.shape[0]))
-    parts = thread_map(lambda span: means[span] @ values, spans(count, POOLS // 8))
-    return sparse.vstack(list(parts), "csr")
+    return Excerpt(one.assay, one.names, values, coordinates, merits)
 
 
 def check_resolutions(resolutions: Mapping[str, Resolution]) -> None:

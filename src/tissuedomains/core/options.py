@@ -150,8 +150,16 @@ class Regions(TypedDict, total=False):
 
 
 class Weights(TypedDict, total=False):
-    """Genes and weights"""
+    """Scale, genes and weights"""
 
+    domain_size: Annotated[
+        float | None,
+        About(
+            None,
+            "Width of the surroundings that decide a spot's domain, in microns if the scale is "
+            "known. 0 gives cell types, and more gives broader regions.",
+        ),
+    ]
     n_genes: Annotated[int, About(8000, "Genes to keep.", 1)]
     exclude_genes: Annotated[Names, About((), "Names, patterns such as RPL*, or a file of names.")]
     weights: Annotated[
@@ -194,7 +202,7 @@ class Tuning(TypedDict, total=False):
     clip: Annotated[float, About(10.0, "Cap on expression, in SD.", 1e-3)]
     clip_from: Annotated[Literal["mean", "zero"], About("mean", "What the cap is counted from.")]
     smoothing: Annotated[
-        int | None, About(None, "Smoothing steps, instead of the data's choice.", 0, 100)
+        int | None, About(None, "Smoothing steps, in place of a domain size.", 0, 100)
     ]
     n_starts: Annotated[int, About(3, "Starts of each mixture.", 1, 200)]
 

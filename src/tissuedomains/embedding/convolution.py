@@ -1,7 +1,6 @@
 """A trained graph autoencoder at work. It is linear, so this needs no PyTorch."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from tissuedomains.core.arrays import Floats
 from tissuedomains.embedding.components import Projection, informative_rank
@@ -20,10 +19,6 @@ class ConvolutionEncoder:
     @property
     def n_spatial(self) -> int:
         return len(self.mean)
-
-    @property
-    def facts(self) -> dict[str, Any]:
-        return {}
 
     def transform(self, scores: Floats, graph: Graph, width: int | None = None) -> Embedding:
         mean = self.mean[:width]

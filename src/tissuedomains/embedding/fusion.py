@@ -17,20 +17,22 @@ class Embedding:
     local: Floats
     fine: Floats
     coarse: Floats
+    mix: Floats | None = None
+    """Spots × states: what each spot's surroundings are made of."""
 
     @property
     def width(self) -> int:
         return self.local.shape[1]
 
     @property
-    def scales(self) -> tuple[Floats, Floats, Floats]:
-        return self.local, self.fine, self.coarse
+    def scales(self) -> list[Floats]:
+        return [one for one in (self.local, self.fine, self.coarse, self.mix) if one is not None]
 
     def rows(self, rows: Ints | slice) -> Embedding:
         return self.map(lambda values: values[rows])
 
     def map(self, change: Callable[[Floats], Floats]) -> Embedding:
-        return Embedding(change(self.local), change(self.fine), change(self.coarse))
+        return Embedding(*map(change, self.scales))
 
     def leading(self, count: int) -> Embedding:
         return self.map(lambda values: values[:, :count])

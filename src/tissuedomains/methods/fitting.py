@@ -6,34 +6,38 @@ reduction on, and once to reduce all of its spots. The rest works on those few n
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tissuedomains.clustering.batches import align
-from tissuedomains.clustering.partition import Classifier, completed, sample_of
+from tissuedomains.clustering.partition import Classifier, sample_of
+from tissuedomains.clustering.states import States
 from tissuedomains.cohort.cohort import Cohort
 from tissuedomains.cohort.design import note_absent_domains
 from tissuedomains.cohort.scoring import Reducers, Scored, score
 from tissuedomains.cohort.survey import Survey, survey_all
 from tissuedomains.cohort.tissue import Tissue
-from tissuedomains.core.arrays import Floats, Ints
+from tissuedomains.core.arrays import Ints
 from tissuedomains.core.cache import digest
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.parallel import stream
-from tissuedomains.core.settings import transferable
+from tissuedomains.core.settings import Settings, transferable
 from tissuedomains.embedding.fusion import Embedding
-from tissuedomains.embedding.scaling import dense
 from tissuedomains.methods import default, proust
 from tissuedomains.methods.labelling import Labelling
 from tissuedomains.methods.model import Model
+from tissuedomains.methods.scale import chosen_scale
 from tissuedomains.methods.steps import Features, Method
 from tissuedomains.methods.strands import embed, fit_strands, owners
 from tissuedomains.modalities.modality import IMAGE
 from tissuedomains.modalities.reduction import ImageReducer, Reducer, fit_normaliser
+from tissuedomains.spatial.sampling import pooled_sample
 
 METHODS: dict[str, Method] = {"default": default, "paper": proust}
+STATE_SAMPLE = 4000
 MOST_AUTOMATIC = 15
 SPOTS_PER_AUTOMATIC_DOMAIN = 10
 
@@ -48,8 +52,10 @@ def fit(cohort: Cohort) -> tuple[Model, dict[str, Labelling]]:
     del surveys
     sections, image = _score_all(cohort, reducers)
     cohort.release()
+    steps, size = chosen_scale(sections, settings)
+    scaled = replace(settings, smoothing=steps)
     strands, decided = fit_strands(
-        method, {**reducers, **image}, sections, batches, settings, progress
+        method, {**reducers, **image}, sections, batches, scaled, progress
     )
     embeddings = []
     with progress.stage("smoothing"):
@@ -60,19 +66,27 @@ def fit(cohort: Cohort) -> tuple[Model, dict[str, Labelling]]:
         raise InputError("Every spot has the same values, so there are no domains.")
     with progress.stage("batches"):
         atlas = align(embeddings, batches)
-    placed = [(own, one.tissue.coordinates) for own, one in zip(embeddings, sections, strict=True)]
-    classifier, scores = _fit_classifier(method, placed, cohort)
+    with progress.stage("clustering"):
+        tissues = [one.tissue for one in sections]
+        states, classifier, scores = fit_classifier(method, embeddings, tissues, scaled)
+    if len(classifier.groups) < (settings.n_domains or 0):
+        cause = "The vote removed the rest" if settings.vote else "The other spots are identical"
+        progress.note(
+            f"{len(classifier.groups)} of the {settings.n_domains} domains are left. {cause}."
+        )
     record: dict[str, Any] = {
         "settings": transferable(settings),
         "modalities": decided,
         "component_modalities": owners(strands),
         "count_scores": scores,
+        "has_structure": any(strand.encoder.n_spatial for strand in strands.values()),
+        "domain_size": size if method is default else None,
         "fit": digest(atlas.prototypes)[:16],
         "n_sections": len(sections),
         "n_batches": int(batches.max()) + 1,
     }
     names = [str(number + 1) for number in range(len(classifier.groups))]
-    model = Model(record, resolution, strands, atlas, classifier, names)
+    model = Model(record, resolution, strands, atlas, states, classifier, names)
     with progress.stage("labelling"):
         each = progress.track(
             zip(cohort.sections, sections, embeddings, strict=True), len(sections)
@@ -97,18 +111,10 @@ def _fit_reducer(
     ]
     with progress.stage(f"{name} features"):
         normaliser, values = fit_normaliser(name, excerpts, settings, progress)
-        pooled = [
-            dense(normaliser.transform(one.pooled, normaliser.columns_in(one.names), settings))
-            for one in excerpts
-            if one.pooled.nnz
-        ]
     del excerpts
     with progress.stage(f"{name} embedding"):
-        features, rng = (
-            Features(values, tissues, 0, pooled),
-            stream(settings.seed, f"encode {name}"),
-        )
-        return Reducer(normaliser, method.project(features, settings, rng))
+        rng = stream(settings.seed, f"encode {name}")
+        return Reducer(normaliser, method.project(Features(values, tissues), settings, rng))
 
 
 def _score_all(cohort: Cohort, reducers: Reducers) -> tuple[list[Scored], Reducers]:
@@ -135,24 +141,25 @@ def _score_all(cohort: Cohort, reducers: Reducers) -> tuple[list[Scored], Reduce
     return sections, {IMAGE: reducer}
 
 
-def _fit_classifier(
-    method: Method, sections: Sequence[tuple[Embedding, Floats]], cohort: Cohort
-) -> tuple[Classifier, Mapping[int, float] | None]:
-    """Also returns the score of each count, if the count was chosen here."""
-    settings, progress = cohort.settings, cohort.progress
-    sample = sample_of(sections, settings.n_neighbours)
-    counting_rng, fitting_rng = stream(settings.seed, "clustering").spawn(2)
-    count, scores = settings.n_domains, None
-    if count is None:
-        most = int(np.clip(sample.size // SPOTS_PER_AUTOMATIC_DOMAIN, 2, MOST_AUTOMATIC))
-        counts = range(2, most + 1)
-        with progress.stage("number of domains"):
-            merits = method.score_counts(sample, counts, settings, counting_rng)
-        count, scores = counts[int(np.argmax(merits))], dict(zip(counts, merits, strict=True))
-    with progress.stage("clustering"):
-        clusters = method.cluster(sample, count, settings, fitting_rng)
-        classifier = completed(clusters, count, sample, settings.vote)
-    if len(classifier.groups) < count:
-        cause = "The vote removed the rest" if settings.vote else "The other spots are identical"
-        progress.note(f"{len(classifier.groups)} of the {count} domains are left. {cause}.")
-    return classifier, scores
+def fit_classifier(
+    method: Method, embeddings: list[Embedding], tissues: Sequence[Tissue], settings: Settings
+) -> tuple[States | None, Classifier, Mapping[int, float] | None]:
+    """Adds each section's mix to `embeddings`. Also returns the counts' scores, if it chose one."""
+    points = pooled_sample([one.local for one in embeddings], STATE_SAMPLE)
+    if states := method.find_states(points, settings, stream(settings.seed, "states")):
+        for number, tissue in enumerate(tissues):
+            embeddings[number] = states.described(embeddings[number], tissue.graph)
+    sample = sample_of(
+        [(own, one.coordinates) for own, one in zip(embeddings, tissues, strict=True)],
+        settings.n_neighbours,
+    )
+    most = int(np.clip(sample.size // SPOTS_PER_AUTOMATIC_DOMAIN, 2, MOST_AUTOMATIC))
+    counts = range(settings.n_domains or 2, (settings.n_domains or most) + 1)
+    classifier, merits = method.classify(
+        sample, counts, settings, stream(settings.seed, "clustering")
+    )
+    return (
+        states,
+        classifier,
+        None if settings.n_domains else dict(zip(counts, merits, strict=True)),
+    )

@@ -1,15 +1,18 @@
 """What a method finds in one section."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from tissuedomains.clustering.confidence import confidences
 from tissuedomains.clustering.hierarchy import Domains
 from tissuedomains.cohort.tissue import Tissue
+from tissuedomains.core import constants
 from tissuedomains.core.arrays import Floats, Ints
+from tissuedomains.modalities.modality import IMAGE
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,14 @@ class Labelling:
     """For every spot of the section, why it has no domain."""
     protein: pd.DataFrame | None = None
     """For every spot of the section, an added protein modality."""
+
+    def confidences(self, groupings: Iterable[Ints]) -> Iterator[Floats]:
+        """Each spot's, for each way of grouping the domains."""
+        owners = np.asarray(self.record.get("component_modalities"))
+        image, votes = self.embedding[:, np.flatnonzero(owners == IMAGE)], self.extras.get("votes")
+        trust = 1 if self.record.get("has_structure", True) else constants.CHANCE_CONFIDENCE
+        for found in confidences(self.domains, votes, groupings, self.tissue.graph, image):
+            yield trust * found
 
     def rows(self, rows: Ints) -> Self:
         return replace(

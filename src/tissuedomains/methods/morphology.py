@@ -4,7 +4,7 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from tissuedomains.clustering import classical
 from tissuedomains.clustering.batches import align
 from tissuedomains.clustering.hierarchy import Domains, joined_domains
 from tissuedomains.clustering.ordering import in_tissue_order, overlaid
-from tissuedomains.clustering.partition import completed, sample_of
 from tissuedomains.cohort.scoring import Scored
 from tissuedomains.cohort.tissue import Tissue
 from tissuedomains.core.arrays import Floats, Ints
@@ -22,6 +21,7 @@ from tissuedomains.embedding.fusion import Embedding, stacked
 from tissuedomains.embedding.manifold import DIMENSIONS, two_stage_umap
 from tissuedomains.embedding.tiling import side_by_side
 from tissuedomains.methods import default
+from tissuedomains.methods.fitting import fit_classifier
 from tissuedomains.methods.steps import Features
 from tissuedomains.spatial.graph import joint_graph
 
@@ -56,7 +56,8 @@ def reduce(sections: Sequence[Scored], batches: Ints, settings: Settings) -> Red
         features = Features(values, [(one, 0) for one in tissues], n_channels=1)
         projection = default.project(features, settings, stream(settings.seed, "regions"))
         scores = projection.transform(values)
-        encoder = default.encode(scores, features.graph, settings, is_image=False)
+        scaled = replace(settings, smoothing=default.smoothing(sizes))
+        encoder = default.encode(scores, features.graph, scaled, is_image=False)
         embedding = encoder.transform(scores, features.graph, DIMENSIONS)
         three = embedding.fine[:, :3]
     embeddings = [embedding.rows(span) for span in map(slice, [0, *ends[:-1]], ends, strict=True)]
@@ -71,11 +72,14 @@ def cluster(reduction: Reduction, count: int, settings: Settings) -> Domains:
     """The regions of all the sections' spots, one section after another."""
     coordinates = [tissue.coordinates for tissue in reduction.tissues]
     if settings.region_clustering == "consensus":
-        sections = list(zip(reduction.embeddings, coordinates, strict=True))
-        sample = sample_of(sections, settings.n_neighbours)
-        rng = stream(settings.seed, "clustering").spawn(2)[1]
-        classifier = completed(default.cluster(sample, count, settings, rng), count, sample, 0)
-        return joined_domains([classifier.predict(*section) for section in sections])
+        steps = default.smoothing([len(own) for own in coordinates])
+        own, embeddings = (
+            replace(settings, n_domains=count, smoothing=steps),
+            reduction.embeddings[:],
+        )
+        classifier = fit_classifier(default, embeddings, reduction.tissues, own)[1]
+        sections = zip(embeddings, coordinates, strict=True)
+        return joined_domains([classifier.predict(*section)[0] for section in sections])
     points = stacked(reduction.embeddings).fine
     domains = classical.cluster(points, count, settings.region_clustering, settings.seed)
     graph = joint_graph([tissue.graph for tissue in reduction.tissues])

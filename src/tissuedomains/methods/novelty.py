@@ -54,7 +54,7 @@ def _unseen(
     unit = float(np.linalg.norm(rotation[:, 0])) * strand.scale
     rest = Projection(own.mean, unit * (own.loadings - known @ (known.T @ own.loadings)))
     scores = Reducer(reducer.normaliser, rest).scores(one, rows, settings)
-    steps = 2 * int(strand.encoder.steps[:3].max())
+    steps = int(strand.encoder.coarse_steps[:3].max()) + 1
     scores = smooth(section.tissue.among(present).graph.smoother, scores, steps)
     familiar = distances[present] <= np.quantile(distances[present], FAMILIAR_SHARE)
     unseen[present] = np.square(scores - np.median(scores[familiar], axis=0)).sum(axis=1)

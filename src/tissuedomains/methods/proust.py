@@ -10,8 +10,9 @@ import numpy as np
 from numpy.random import Generator
 
 from tissuedomains.clustering.count import silhouettes
+from tissuedomains.clustering.hierarchy import likeliest
 from tissuedomains.clustering.mixture import Mixtures, best_mixture
-from tissuedomains.clustering.partition import Sample
+from tissuedomains.clustering.partition import Classifier, Sample, completed
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.parallel import thread_map
 from tissuedomains.core.progress import current
@@ -59,13 +60,26 @@ def weigh(blocks: Mapping[str, Block], settings: Settings) -> dict[str, Share]:
     }
 
 
-def score_counts(sample: Sample, counts: range, settings: Settings, rng: Generator) -> list[float]:
-    """The silhouette of each count's mixture."""
-    points, tasks = sample.embedding.fine, zip(counts, rng.spawn(len(counts)), strict=True)
-    mixtures = thread_map(lambda task: cluster(sample, task[0], settings, task[1]), tasks)
-    return silhouettes(points, [one.predict(points)[0].argmax(axis=0) for one in mixtures])
+def find_states(points: Floats, settings: Settings, rng: Generator) -> None:
+    """Proust has no such step."""
 
 
-def cluster(sample: Sample, count: int, settings: Settings, rng: Generator) -> Mixtures:
-    """The most likely mixture with one shared covariance: mclust's EEE."""
-    return best_mixture(sample.embedding.fine, count, n_starts=settings.n_starts, rng=rng)
+def classify(
+    sample: Sample, counts: range, settings: Settings, rng: Generator
+) -> tuple[Classifier, list[float]]:
+    """The most likely mixture with one shared covariance (mclust's EEE), and then the vote.
+
+    Of several counts, that with the best silhouette wins.
+    """
+    points, (counting_rng, fitting_rng), merits = sample.embedding.fine, rng.spawn(2), [0.0]
+
+    def fit(task: tuple[int, Generator]) -> Mixtures:
+        return best_mixture(points, task[0], n_starts=settings.n_starts, rng=task[1])
+
+    if len(counts) > 1:
+        tried = thread_map(fit, zip(counts, counting_rng.spawn(len(counts)), strict=True))
+        merits = silhouettes(points, [one.predict(points)[0].argmax(axis=0) for one in tried])
+    count = counts[int(np.argmax(merits))]
+    mixture = fit((count, fitting_rng))
+    found = likeliest(mixture.predict(points)[0])
+    return completed(mixture, found, count, sample, settings.vote), merits

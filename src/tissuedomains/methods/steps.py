@@ -8,7 +8,8 @@ from typing import Protocol
 import numpy as np
 from numpy.random import Generator
 
-from tissuedomains.clustering.partition import Clusters, Sample
+from tissuedomains.clustering.partition import Classifier, Sample
+from tissuedomains.clustering.states import States
 from tissuedomains.cohort.tissue import Tissue
 from tissuedomains.core.arrays import Floats, Ints, Matrix
 from tissuedomains.core.settings import Settings
@@ -30,8 +31,6 @@ class Features:
     """The spots and the batch of each run of rows."""
     n_channels: int = 0
     """Only an image has any."""
-    pooled: Sequence[Floats] = ()
-    """Each large section's means over small areas."""
 
     @property
     def batches(self) -> Ints:
@@ -53,10 +52,11 @@ class Method(Protocol):
 
     def weigh(self, blocks: Mapping[str, Block], settings: Settings, /) -> dict[str, Share]: ...
 
-    def score_counts(
-        self, sample: Sample, counts: range, settings: Settings, rng: Generator, /
-    ) -> list[float]: ...
+    def find_states(
+        self, points: Floats, settings: Settings, rng: Generator, /
+    ) -> States | None: ...
 
-    def cluster(
-        self, sample: Sample, count: int, settings: Settings, rng: Generator, /
-    ) -> Clusters: ...
+    def classify(
+        self, sample: Sample, counts: range, settings: Settings, rng: Generator, /
+    ) -> tuple[Classifier, list[float]]:
+        """At the best of these counts. Also returns the score of each."""

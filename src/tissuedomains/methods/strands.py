@@ -88,7 +88,7 @@ def fit_strands(
             blocks[name] = Block(embedding, encoder.variances, encoder.n_spatial, is_histology)
         encoders[name] = replace(encoder, projection=encoder.projection.after(projection))
         facts[name] = {"spots": sum(len(one.features) for one in having)}
-        facts[name] |= {"features": features.values.shape[1]} | reducer.facts | encoder.facts
+        facts[name] |= {"features": features.values.shape[1]} | reducer.facts
     shares = method.weigh(blocks, settings) if blocks else {}
     widths = {name: share.components for name, share in shares.items() if share.components}
     if not widths:

@@ -36,8 +36,6 @@ class Excerpt:
     values: Sparse
     coordinates: Floats
     merits: Floats
-    pooled: Sparse
-    """Means over small areas that cover a large section. A small section has no rows here."""
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tissuedomains.clustering.kmeans import kmeans
+from tissuedomains.core import constants
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.settings import Settings
 from tissuedomains.embedding.fusion import Embedding
 
 PAPER_LEAD, PAPER_OTHER = 30, 5
-DISTINCT = 0.6
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Block:
             values = np.quantile(column - column.mean(), np.linspace(0, 1, 1000))[:, None]
             for count in (2, 3, 4):
                 unexplained = kmeans(values, count, n_starts=4, n_steps=20, rng=rng)[1].min()
-                if count**2 * unexplained < DISTINCT * np.square(values).sum():
+                if count**2 * unexplained < constants.DISTINCT_LEVELS * np.square(values).sum():
                     return True
         return False
 

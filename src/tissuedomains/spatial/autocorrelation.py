@@ -34,7 +34,8 @@ def _of_sparse(weights: Sparse, values: Sparse) -> Floats:
     return (shared - means * (weights.sum(axis=0) @ values)) / np.maximum(squares, 1e-6)
 
 
-def shuffled_spread(graph: Graph) -> float:
-    """Standard deviation of Moran's I when the spots are shuffled."""
+def spatial_evidence(graph: Graph, values: Floats) -> Floats:
+    """Each column's Moran's I, in its standard deviations among shuffled spots."""
     weights = graph.neighbour_mean
-    return float(np.sqrt((weights + weights.T).power(2).sum() / 2) / weights.shape[0])
+    spread = np.sqrt((weights + weights.T).power(2).sum() / 2) / weights.shape[0]
+    return autocorrelation(graph, values) / spread

@@ -26,6 +26,14 @@ def sample_sizes(sizes: Sequence[int], total: int) -> list[int]:
     return np.minimum(sizes, max(int(shares.max()), FEWEST_PER_SECTION)).tolist()
 
 
+def pooled_sample(sections: Sequence[Floats], total: int) -> Floats:
+    """Rows of each section, in an order given by their values."""
+    sizes = sample_sizes([len(one) for one in sections], total)
+    pairs = zip(sections, sizes, strict=True)
+    rows = np.vstack([one[spread_sample(one[:, 0], size)] for one, size in pairs])
+    return rows[np.argsort(rows[:, 0], kind="stable")]
+
+
 def even_rows(n_rows: int, size: int) -> Ints:
     """At most `size` rows. In `curve_order` they cover the tissue evenly."""
     return np.linspace(0, n_rows - 1, min(size, n_rows)).round().astype(int)

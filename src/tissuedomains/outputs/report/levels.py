@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tissuedomains.api.recut import Stored
 from tissuedomains.api.results import load
-from tissuedomains.clustering.confidence import confidence
 from tissuedomains.cohort.section import Section
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.keys import ResultKeys
@@ -60,17 +59,10 @@ def fingerprint(samples: Sequence[Section], key: ResultKeys) -> str:
 def levels_of(samples: Sequence[Section], key: ResultKeys) -> list[Levels]:
     stored = Stored([load(sample.adata, key) for sample in samples])
     found = stored.domains.count
-    cuts = stored.cuts(count_range(found)) | {found: lambda: stored.domains}
-    finest = cuts[max(cuts)]()
+    finest, groups = stored.nested(count_range(found))
     examples = np.zeros(finest.count, int)
     examples[finest.labels] = np.arange(len(finest.labels))
-    owners = np.asarray(stored.results[0].record.get("component_modalities"))
-    image = stored.embedding[:, np.flatnonzero(owners == "image")]
-    groups, confidences = {}, {}
-    for count, cut in sorted(cuts.items()):
-        domains = cut()
-        groups[count] = domains.labels[examples]
-        confidences[count] = confidence(domains, stored.graph, image).astype(np.float16)
+    groups = dict(sorted((groups | {found: stored.domains.labels[examples]}).items()))
 
     parts, sizes = [], []
     ends = np.cumsum([len(result.embedding) for result in stored.results])
@@ -79,7 +71,10 @@ def levels_of(samples: Sequence[Section], key: ResultKeys) -> list[Levels]:
         leaves = np.full(sample.adata.n_obs, -1, np.int16)
         leaves[rows] = finest.labels[own]
         sure = np.full((len(groups), len(leaves)), np.nan, np.float16)
-        sure[:, rows] = [values[own] for values in confidences.values()]
+        if len(rows):
+            sure[:, rows] = [
+                *replace(result, domains=finest.rows(own)).confidences(groups.values())
+            ]
         sure[list(groups).index(found)] = sample.adata.obs[key.confidence]
         parts.append((leaves, list(sure)))
         sizes.append(np.bincount(finest.labels[own], minlength=finest.count))

@@ -20,7 +20,7 @@ NORMALISATIONS = {
     "precomputed": "used as given",
 }
 CLUSTERINGS = {
-    "consensus": "the consensus of an ensemble of Gaussian mixtures with a shared covariance",
+    "consensus": "a cut through the consensus tree of an ensemble of Gaussian mixtures",
     "mixture": "a Gaussian mixture with a shared covariance",
     "gmm": "a Gaussian mixture",
     "kmeans": "k-means",
@@ -98,6 +98,11 @@ def _of_domains(record: Mapping[str, Any]) -> list[str]:
         f"Each modality was embedded by {encoder} on a "
         f"graph of {settings['n_neighbours']} neighbours [1]."
     )
+    if size := record.get("domain_size"):
+        sentences.append(
+            f"Components, and the mix of cell or spot states, were smoothed over {size['size']:g} "
+            f"{size['unit']}."
+        )
     method, rule = ("consensus", "penalised fit")
     if settings["preset"] == "paper":
         method, rule = "mixture", "the silhouette"
