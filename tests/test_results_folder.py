@@ -5,7 +5,6 @@ import re
 import shutil
 from pathlib import Path
 
-import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,9 +87,10 @@ def test_the_tables_are_those_of_the_python_calls(explained, pair, sets):
     assert table(explained, "proposed_names")["name"].tolist() == list(sets)
     details = table(explained / "samples/2-b", "spot_details")
     assert details["structure"].tolist() == copies["b"].obs["domain_structure"].tolist()
-    summed = anndata.read_h5ad(explained / "samples/2-b/tables/structure_counts.h5ad")
+    summed = pd.read_parquet(explained / "samples/2-b/tables/structure_counts.parquet")
     first = (details["structure"] == 1).to_numpy()
-    assert summed["1"].X.sum() == copies["b"].X[first].sum()
+    found = summed.query("structure == 1").set_index("feature")["count"]
+    assert found.to_dict() == copies["b"].to_df()[first].sum().loc[lambda sums: sums > 0].to_dict()
 
 
 def test_a_renamed_result_keeps_its_cell_types_and_signatures(explained, tmp_path):
@@ -203,3 +203,10 @@ def test_a_figure_that_fails_leaves_nothing(pair, tmp_path):
     with pytest.raises(td.InputError, match="no gene or protein 'nonesuch'"):
         td.write_results(pair["b"], tmp_path / "out", plots="genes", genes="nonesuch")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_usual_figure_that_does_not_fit_becomes_a_note(pair, tmp_path, monkeypatch):
+    monkeypatch.setattr("tissuedomains.plotting.panels.MOST_PANELS", 1)
+    with pytest.warns(td.Note, match="domains was not drawn"):
+        record = td.write_results(pair, tmp_path, dpi=50)
+    assert {"figures/shares.png", "report.html"} < set(record["files"])

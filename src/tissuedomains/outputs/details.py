@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
+import pyarrow as pa
+from pyarrow import parquet
 from scipy import sparse
 
 from tissuedomains.analysis.agreement import dice
@@ -26,7 +27,6 @@ from tissuedomains.outputs.cohort import write_cohort
 from tissuedomains.outputs.exports import write_exports
 from tissuedomains.outputs.figures import Easel
 from tissuedomains.outputs.findings import explain, write_findings
-from tissuedomains.outputs.hdf5 import write_h5ad
 from tissuedomains.outputs.morphology import Comparison, with_counts, write_morphology
 from tissuedomains.outputs.report.levels import Levels, levels_of
 from tissuedomains.outputs.report.page import SectionPart, report_section, write_report
@@ -206,7 +206,10 @@ def _write_structure_counts(run: Run, sample: Section, table: pd.DataFrame, pool
     members = members_of(codes, len(table)).astype(np.float32)
     # In other types than theirs, the product would copy the counts.
     members.indices, members.indptr = sparse.safely_cast_index_arrays(members, np.int32)
-    counts = members @ pool.counts
-    obs = table.set_axis(table["structure"].astype(str).rename(None))
-    summed = AnnData(counts, obs, pd.DataFrame(index=pool.genes))
-    write_h5ad(summed, run.path("structure_counts.h5ad", sample, TABLES))
+    counts = (members @ pool.counts).tocoo()
+    columns = {
+        "structure": counts.row + 1,
+        "feature": pa.DictionaryArray.from_arrays(counts.col, pool.genes.tolist()),
+        "count": counts.data,
+    }
+    parquet.write_table(pa.table(columns), run.path("structure_counts.parquet", sample, TABLES))

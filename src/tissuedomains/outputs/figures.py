@@ -13,6 +13,7 @@ from tissuedomains import plotting as pl
 from tissuedomains.api.pooling import Expression
 from tissuedomains.cohort.section import Section
 from tissuedomains.cohort.sections import shallow
+from tissuedomains.core.errors import InputError
 from tissuedomains.core.progress import Progress
 from tissuedomains.outputs.findings import Findings
 from tissuedomains.outputs.run import FIGURES, Run
@@ -34,8 +35,9 @@ CROWDED = {"marker_maps", "each_domain", "channels"}
 class Easel:
     run: Run
     thread: ThreadPoolExecutor
+    progress: Progress
     drawn: set[str] = field(default_factory=set)
-    _pending: list[Future[None]] = field(default_factory=list)
+    _pending: list[tuple[str, Future[None]]] = field(default_factory=list)
 
     def draw(self, plots: Plots, sample: Section | None = None) -> None:
         """Start on those that are wanted: a sample's own, or else those of the whole run."""
@@ -50,12 +52,21 @@ class Easel:
                 page = {**request.page, "save": paths} | (
                     {"crop": request.crop} if name in MAPS else {}
                 )
-                self._pending.append(self.thread.submit(copy_context().run, _draw, plot, page))
+                drawing = self.thread.submit(copy_context().run, _draw, plot, page)
+                self._pending.append((name, drawing))
                 self.drawn.add(name)
 
     def wait(self) -> None:
+        """A usual figure that the data does not fit, such as 500 sections', stops no run."""
+        request = self.run.request
         while self._pending:
-            self._pending.pop(0).result()
+            name, drawing = self._pending.pop(0)
+            try:
+                drawing.result()
+            except InputError as error:
+                if name in request.named_plots or request.genes or request.crop:
+                    raise
+                self.progress.note(f"The figure {name} was not drawn. {error}")
 
 
 def _draw(plot: Callable[..., Any], page: Mapping[str, Any]) -> None:
@@ -68,7 +79,7 @@ def easel(run: Run, progress: Progress) -> Iterator[Easel]:
     thread = ThreadPoolExecutor(1)
     with missing_glyphs_allowed():
         try:
-            yield (own := Easel(run, thread))
+            yield (own := Easel(run, thread, progress))
             with progress.stage("figures"):
                 own.wait()
         finally:

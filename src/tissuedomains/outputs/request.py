@@ -75,7 +75,9 @@ class Request:
         if unknown := asked.keys() - Outputs.__optional_keys__:
             raise TypeError(f"Unexpected keyword argument {min(unknown)!r}.")
         given: dict[str, Any] = {name: one for name, one in asked.items() if one is not None}
-        axis: dict[str, Any] = {name: given[name] for name in ("border", "against", "layers") if name in given}
+        axis: dict[str, Any] = {
+            name: given[name] for name in ("border", "against", "layers") if name in given
+        }
         if axis.keys() not in [set(), {"layers"}, {"border"}, {"border", "against"}]:
             raise InputError("Give either --border (and what it is --against), or --layers.")
         if labels_only and (tables := given.keys() & {"cell_types", "signatures", *axis}):

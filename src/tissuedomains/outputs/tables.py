@@ -43,7 +43,9 @@ def write_csv(table: pd.DataFrame, path: Path | TextIO, float_format: str | None
         return _lines([_cells(column.iloc[span], float_format) for _, column in table.items()])
 
     header = ",".join(_cells(table.columns.to_series().astype(str), None).to_pylist()) + "\n"
-    blocks = chain([memoryview(header.encode())], thread_map(lines, spans(len(table), ROWS_AT_A_TIME)))
+    blocks = chain(
+        [memoryview(header.encode())], thread_map(lines, spans(len(table), ROWS_AT_A_TIME))
+    )
     if isinstance(path, Path):
         with path.open("wb") as file:
             file.writelines(blocks)

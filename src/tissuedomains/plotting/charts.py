@@ -11,7 +11,7 @@ from matplotlib.transforms import blended_transform_factory
 
 from tissuedomains.core.errors import InputError
 from tissuedomains.plotting.legends import ColourBar, Key, Legend
-from tissuedomains.plotting.page import MARGIN, TWO_COLUMNS, Box, Sheet, size_of, wrapped
+from tissuedomains.plotting.page import MARGIN, TALLEST, TWO_COLUMNS, Box, Sheet, size_of, wrapped
 
 MOST_NUMBERED_CELLS = 100
 MOST_NAMES = 400
@@ -117,16 +117,18 @@ def _framed(
         (ax,) = sheet.given(1)
         width = 0.7 * size_of(ax)[0]
     else:
-        pitch = sheet.line * (0.3 + max(name.count("\n") + 1 for name in down))
-        wanted *= max((name.count("\n") + 1 for name in across), default=1)
+        pitch = sheet.line * (0.3 + _lines(down))
+        wanted *= _lines(across)
         height = max(pitch * len(down), 20)
         left = MARGIN + sheet.text_width(down) + 1 + 1.3 * sheet.line * bool(labels[1])
         key_width, key_height = key.size(
             sheet, height=max(sheet.height or 0, 1.4 * height, 60) - 2 * MARGIN
         )
+        if key_width > TWO_COLUMNS / 3:
+            key_width, key_height = key.size(sheet, height=(sheet.height or TALLEST) - 2 * MARGIN)
         right = spare + GAP + key_width + MARGIN
         width = (sheet.width or min(left + max(wanted, 20) + right, TWO_COLUMNS)) - left - right
-    turned = (sheet.text_width(across) + 0.6) * len(across) > width
+    turned = bool(across) and (sheet.text_width(across) + 0.6) * len(across) > width
     if not sheet.borrowed:
         names = sheet.text_width(across) + 1 if turned else sheet.line * 1.3
         below = MARGIN + names + 1.2 * sheet.line * bool(labels[0])
@@ -139,7 +141,10 @@ def _framed(
         top += max(height - key_height, 0) / 2
         key_box = Box(left + width + spare + GAP, top, key_width, key_height) if key_width else None
         _shrink_to_fit(
-            ax, sheet, width / max(len(across), 1) if turned else np.inf, height / len(down)
+            ax,
+            sheet,
+            width / len(across) / _lines(across) if turned else np.inf,
+            height / len(down) / _lines(down),
         )
     ax.set(xlabel=labels[0], ylabel=labels[1], ylim=(len(down) - 0.5, -0.5))
     ax.set_yticks(range(len(down)), down)
@@ -147,6 +152,10 @@ def _framed(
         ax.set_xticks(range(len(across)), across, rotation=90 * turned)
         ax.set_xlim(-0.5, len(across) - 0.5)
     return ax, key_box
+
+
+def _lines(names: Sequence[str]) -> int:
+    return max((name.count("\n") + 1 for name in names), default=1)
 
 
 def _shrink_to_fit(ax: Axes, sheet: Sheet, across: float, down: float) -> None:

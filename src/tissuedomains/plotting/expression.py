@@ -64,7 +64,9 @@ def genes_in(pools: Sequence[Pool], names: Sequence[str]) -> dict[str, Gene]:
         own = np.flatnonzero((places >= 0) & (places < len(pool.genes)))
         columns, rows = pool.counts[:, places[own]].tocsc(), np.flatnonzero(pool.rows[0])
         logged = np.log1p(columns.data * pool.scales[columns.indices], dtype=np.float32)
-        for number, span in zip(own.tolist(), starmap(slice, pairwise(columns.indptr)), strict=True):
+        for number, span in zip(
+            own.tolist(), starmap(slice, pairwise(columns.indptr)), strict=True
+        ):
             found[names[number]] = Gene(pool.rows[0], rows[columns.indices[span]], logged[span])
         places -= len(pool.genes)
     return {name: found[name] for name in names}

@@ -144,7 +144,15 @@ def _number(ax: Axes, view: View, numbers: pd.Series, most: int, font_size: floa
         middle = own[np.square(own - own.mean(axis=0)).sum(axis=1).argmin()]
         if all((np.abs(middle - other) > [0.8 * apart, 0.5 * apart]).any() for other in taken):
             taken.append(middle)
-            ax.text(middle[0], middle[1], str(names[code]), ha="center", va="center", size="small", bbox=box)
+            ax.text(
+                middle[0],
+                middle[1],
+                str(names[code]),
+                ha="center",
+                va="center",
+                size="small",
+                bbox=box,
+            )
 
 
 def _chosen(wanted: Names, names: Sequence[str]) -> list[str]:

@@ -38,6 +38,7 @@ RESOLUTIONS = (PRINT_DPI, 450, 600, 900, 1200)
 # Unasked, a figure has at most this many pixels. One that repeats its sections is an overview.
 MOST_PIXELS, MOST_IN_AN_OVERVIEW = 60_000_000, 6_000_000
 MOST_PANELS = 400
+SMALLEST_TITLE = 0.72
 # Sections that differ more in size would make the smallest unreadable at one scale.
 MOST_UNEQUAL = 3.0
 SIZE_OVER_A_PICTURE = 0.8
@@ -108,7 +109,7 @@ def draw_maps(
         ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal")
         ax.set_axis_off()
         if panel.title:
-            set_title(ax, _shortened(sheet, panel.title, room))
+            _fitted_title(sheet, ax, panel.title, room)
         if panel.view.microns and (not one_scale or sheet.borrowed or ax is axes[-1]):
             _scale_bar(ax, panel.view.microns)
     if key:
@@ -184,7 +185,8 @@ def _lay_out(
     above = sheet.line * 1.2 * any(panel.title for panel in panels)
     below = sheet.line * 1.3 * any(panel.view.microns for panel in panels)
     between = 0 if one_scale else below
-    room = (width - 2 * MARGIN, height - 2 * MARGIN - sheet.line * sheet.simulated)
+    spare = 2 * MARGIN + sheet.line * sheet.simulated
+    room = (width - 2 * MARGIN, height - spare, (sheet.height or TALLEST) - spare)
     plans = [
         _plan(
             sheet,
@@ -219,18 +221,19 @@ def _plan(
     shape: float,
     text: tuple[float, float],
     key: Key | None,
-    room: tuple[float, float],
+    room: tuple[float, float, float],
     is_beside: bool,
 ) -> _Plan:
     """The largest maps of this shape that fit in this many columns.
 
     `text` is the height that each row needs for it, and that the last needs on top of that.
+    `room` is the width, the height for the maps, and that for all.
     """
     rows = rows_for(count, columns)
 
     def with_key(key_size: tuple[float, float]) -> _Plan:
         across = room[0] - (key_size[0] and GAP + key_size[0]) * is_beside
-        down = room[1] - (key_size[1] and GAP + key_size[1]) * (not is_beside)
+        down = min(room[1], room[2] - (key_size[1] and GAP + key_size[1]) * (not is_beside))
         side = min(
             (across + GAP) / columns - GAP, ((down - text[1] + GAP) / rows - GAP - text[0]) * shape
         )
@@ -274,12 +277,18 @@ def _resolution(needed: float, most: float) -> float:
     return next((dpi for dpi in fitting if dpi >= needed), max(fitting, default=PRINT_DPI))
 
 
-def _shortened(sheet: Sheet, text: str, room: float) -> str:
-    """Without its middle, as samples' names often differ only at their end."""
-    if (width := sheet.text_width([text])) <= room:
-        return text
-    kept = max(int(len(text) * room / width / 2) - 1, 1)
-    return f"{text[:kept]}…{text[-kept:]}"
+def _fitted_title(sheet: Sheet, ax: Axes, text: str, room: float) -> None:
+    """A long one gets smaller, then takes two lines, and at last loses its middle."""
+    share = room / max(sheet.text_width([text]), 1e-9)
+    if share < SMALLEST_TITLE:
+        half, fits = rows_for(len(text), 2), max(int(len(text) * share / SMALLEST_TITLE) - 1, 2)
+        text = (
+            f"{text[:half]}\n{text[half:]}"
+            if half <= fits
+            else f"{text[: fits - 1]}…\n{text[-fits:]}"
+        )
+    set_title(ax, text)
+    ax.title.set(fontsize=sheet.font_size * np.clip(share, SMALLEST_TITLE, 1), linespacing=1)
 
 
 def _scale_bar(ax: Axes, microns_per_unit: float) -> None:

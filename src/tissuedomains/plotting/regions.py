@@ -99,8 +99,9 @@ def dice(
         raise InputError("For several AnnData, put the annotation in a column of obs and name it.")
     owners = [view.adata for view in views]
     references = [
-        one.obs[annotation] if isinstance(annotation, str) else annotation.reindex(one.obs_names) for one in owners
-    ]  
+        one.obs[annotation] if isinstance(annotation, str) else annotation.reindex(one.obs_names)
+        for one in owners
+    ]
     found = Legend(colours_of(adata, key, palette))
     names = pd.concat(references).astype("category").cat.categories
     annotated = Legend(colours_of(adata, annotation) if is_column else colours_for(names))
