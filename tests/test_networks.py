@@ -138,7 +138,7 @@ def test_the_default_network_is_timms_resnet(tmp_path):
     save_file(model.state_dict(), tmp_path / "w.safetensors")
     own = load_backbone(locate_model(f"resnet18={tmp_path}/w.safetensors"), torch.device("cpu"))
     assert isinstance(own, ResNet18)
-    batch = torch.tensor(pictures(70))
+    batch = torch.tensor(pictures(70)[..., :64])
     maps = model.forward_intermediates(batch, intermediates_only=True)[1:]
     torch.testing.assert_close(own.feature_maps(batch), maps, rtol=1e-3, atol=1e-3)
     torch.testing.assert_close(own.penultimate(batch), maps[-1].mean((2, 3)), rtol=1e-3, atol=1e-3)

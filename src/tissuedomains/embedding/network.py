@@ -76,8 +76,8 @@ class Network:
     @torch_threads()
     @torch.inference_mode()
     def _run(self, forward: Callable[[Tensor], Tensor], pictures: Floats) -> Floats:
-        batch = send(pictures, self._device).contiguous(memory_format=torch.channels_last)
-        batch = (batch - self._mean).div_(self._sd)
+        batch = (send(pictures, self._device) - self._mean).div_(self._sd)
+        batch = batch.contiguous(memory_format=torch.channels_last)
         if self.precision != torch.float32:
             with torch.autocast(self._device.type, self.precision):
                 features = forward(batch).float()
