@@ -44,7 +44,7 @@ class ResNet18:
 
     def feature_maps(self, batch: Tensor) -> list[Tensor]:
         # Pooling before the ReLU gives the same for a quarter of the work.
-        values = _max_pooled(self._convolve("conv1", batch, 2)).relu()
+        values = functional.max_pool2d(self._convolve("conv1", batch, 2), 3, 2, 1).relu_()
         maps = []
         for stage in STAGES:
             values = self._block(f"layer{stage}.0", values, stride=min(stage, 2))
@@ -60,13 +60,3 @@ class ResNet18:
     def _convolve(self, name: str, values: Tensor, stride: int) -> Tensor:
         filters, bias = self._layers[name]
         return functional.conv2d(values, filters, bias, stride, filters.shape[-1] // 2)
-
-
-def _max_pooled(values: Tensor) -> Tensor:
-    """`max_pool2d(values, 3, 2, 1)` in place. That also finds indices, and is much slower."""
-    for _ in ("rows", "columns"):
-        even, odd = values[:, :, ::2], values[:, :, 1::2]
-        even[:, :, : odd.shape[2]].clamp_(min=odd)
-        even[:, :, 1:].clamp_(min=odd[:, :, : even.shape[2] - 1])
-        values = even.mT
-    return values
