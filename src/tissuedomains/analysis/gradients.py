@@ -1,5 +1,7 @@
 """Where spots lie along an axis of the tissue, and how features change along it."""
 
+import math
+
 import numpy as np
 
 from tissuedomains.analysis.geometry import Territory
@@ -65,9 +67,9 @@ def usual_range(distances: Floats) -> tuple[float, float]:
 
 def round_step(span: float, spacing: float) -> float:
     """A bin's width: a round number, and hardly less than the spots' spacing."""
-    wanted: float = max(span / N_BINS, spacing)
-    steps = 10 ** np.floor(np.log10(wanted)) * np.array(STEPS)
-    return float(steps[np.abs(np.log(steps / wanted)).argmin()])
+    wanted = max(span / N_BINS, spacing)
+    steps = [step * 10.0 ** math.floor(math.log10(wanted)) for step in STEPS]
+    return min(steps, key=lambda step: abs(math.log(step / wanted)))
 
 
 def peaks(found: Means) -> tuple[Ints, Floats]:
