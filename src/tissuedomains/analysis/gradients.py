@@ -78,10 +78,10 @@ def peaks(found: Means) -> tuple[Ints, Floats]:
     A bin's mean is lowered by two standard errors first, so that a thinly filled one does not win
     by chance. The share is adjusted for the number of bins, and is about 0 for a flat feature.
     """
-    sizes, total = found.sizes[:, None], found.sizes.sum()
+    sizes, total = found.sizes[:, None], float(found.sizes.sum())
     errors = np.sqrt(found.variances / sizes.clip(1))
     highest = np.where(sizes > 0, found.means - 2 * errors, -np.inf).argmax(axis=0)
     between = (sizes * np.square(found.means - found.overall)).sum(axis=0)
     explained = between / np.where(found.variances > 1e-12, found.variances * (total - 1), np.inf)
-    freedom = max(total - np.count_nonzero(sizes), 1)
+    freedom = max(total - int(np.count_nonzero(sizes)), 1.0)
     return highest, (1 - (1 - explained) * (total - 1) / freedom).clip(0, 1)
