@@ -18,7 +18,7 @@ import tissuedomains as td
 from tissuedomains.images.slide import array_slide
 from tissuedomains.outputs import kept
 from tissuedomains.outputs.report import page
-from tissuedomains.outputs.report.identity import inherited_names
+from tissuedomains.outputs.report.identity import lasting_names
 from tissuedomains.outputs.report.packing import packed_counts
 from tissuedomains.outputs.report.scan import Scan
 from tissuedomains.outputs.report.template import joined_script
@@ -203,7 +203,7 @@ def test_packed_counts_read_back(seed, unit, density):
 @given(arrays(int, (4, 6), elements=st.integers(0, 9)))
 def test_the_largest_overlap_keeps_its_name_and_names_stay_unique(overlaps):
     old = ["a", "2", "5", "6"]
-    names = inherited_names(overlaps, old, old)
+    names = lasting_names(overlaps, old, old)
     assert len(set(names)) == 6
     assert all(overlaps[old.index(name), new] for new, name in enumerate(names) if name in old)
     if overlaps.any():

@@ -211,3 +211,22 @@ def test_a_busy_port_and_a_folder_without_results_are_explained(folder, tmp_path
         td.view(folder, port=httpx2.URL(address).port)
     with pytest.raises(td.InputError, match="result"):
         td.view(tmp_path)
+
+
+def test_what_is_saved_is_what_the_slider_showed_of_a_guided_result(folder, monkeypatch):
+    saved = []
+    monkeypatch.setattr(
+        "tissuedomains.viewer.workspace.write_results", lambda given, *_, **__: saved.extend(given)
+    )
+    truth = td.read_results(folder)[0].adata.obs["true_domain"]
+    with client_of(folder) as client:
+        for name in ("layer 4", "layer 5"):
+            mark(client, name, np.flatnonzero(truth == name)[40:46])
+        for count in (8, 2):
+            step = {"kind": "count", "count": count}
+            shown = labels_of(client.post("sections/0/edits", json=step))
+            client.post("save", json={"name": "new", "replace": False}).raise_for_status()
+            obs = saved.pop().adata.obs
+            assert (obs["domain"] == shown).all()
+            assert (obs["domain_marks"] == shown).sum() == 12
+    assert "layer 4 + layer 5" in shown

@@ -94,17 +94,12 @@ class Outcomes:
         return sections
 
     def coloured(self, version: Version) -> list[Section]:
-        """The version as a result of its own, with its marks and the colours that were shown."""
-        sections, start, label = copies(self.sections(version)), 0, self._key.label
+        """The version as a result of its own, in the colours that were shown."""
+        sections, label = copies(self.sections(version)), self._key.label
         colours = version.colours_of(self.of(version).labels.categories)
         for adata in (one.adata for one in sections):
             names = adata.obs[label].cat.categories.astype(str)
             adata.uns[f"{label}_colors"] = [colours.get(name, UNLABELLED) for name in names]
-            if version.n_marks:
-                rows = slice(start, start + adata.n_obs)
-                adata.obs[self._key.marks] = version.marks.remove_unused_categories()[rows]
-                adata.obs[self._key.unguided] = version.base()[rows]
-            start += adata.n_obs
         return sections
 
 

@@ -12,7 +12,7 @@ from tissuedomains.plotting.colours import palette
 COLOURS = palette(2 * MAX_DOMAINS)
 
 
-def inherited_names(overlaps: Floats, names: Sequence[str], taken: Collection[str]) -> list[str]:
+def lasting_names(overlaps: Floats, names: Sequence[str], taken: Collection[str]) -> list[str]:
     """`overlaps` is old × new domains. The largest overlaps keep their names. The rest are new."""
     heirs: dict[int, str] = {}
     for place in np.argsort(-overlaps, axis=None, kind="stable")[: np.count_nonzero(overlaps)]:

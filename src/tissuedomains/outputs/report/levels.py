@@ -6,13 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from tissuedomains.api.guidance import inherited_names
 from tissuedomains.api.recut import Stored
 from tissuedomains.api.results import load
+from tissuedomains.clustering.hierarchy import Domains
 from tissuedomains.cohort.section import Section
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.keys import ResultKeys
 from tissuedomains.core.settings import MAX_DOMAINS
-from tissuedomains.outputs.report.identity import inherited_names, with_colours
+from tissuedomains.outputs.report.identity import lasting_names, with_colours
 from tissuedomains.outputs.report.packing import Json
 from tissuedomains.plotting.colours import colours_of
 from tissuedomains.readers import spots
@@ -79,38 +81,55 @@ def levels_of(samples: Sequence[Section], key: ResultKeys) -> list[Levels]:
         parts.append((leaves, list(sure)))
         sizes.append(np.bincount(finest.labels[own], minlength=finest.count))
     colours = colours_of([sample.adata for sample in samples], key.label)
-    fit = {
-        "id": fingerprint(samples, key),
-        "levels": _described(groups, np.array(sizes), stored.names, colours),
-    }
-    own_codes = stored.all_domains.labels[examples]
-    return [Levels(leaves, own_codes, sure, fit) for leaves, sure in parts]
-
-
-def _described(
-    groups: dict[int, Ints], sizes: Ints, found: list[str], colours: dict[str, str]
-) -> list[Json]:
-    """`sizes` is sections × leaves. Names and colours pass outwards from the domains found."""
-    names = {len(found): found}
-    for count in sorted(groups, key=lambda count: abs(count - len(found)))[1:]:
-        nearest = min(names, key=lambda other: abs(other - count))
-        overlaps = np.zeros((nearest, count))
-        np.add.at(overlaps, (groups[nearest], groups[count]), sizes.sum(axis=0))
-        names[count] = inherited_names(overlaps, names[nearest], colours)
-        colours = with_colours(colours, names[count])
-    return [
+    named = _named(groups, np.sum(sizes, axis=0), stored.names, colours)
+    levels = [
         {
-            "found": count == len(found),
+            "found": count == found,
             "groups": codes.tolist(),
             "sizes": (sizes @ np.eye(count, dtype=int)[codes]).tolist(),
             "domains": [
-                {
-                    "id": name,
-                    "colour": colours[name],
-                    "recut": name if count == len(found) else str(number),
-                }
-                for number, name in enumerate(names[count], start=1)
+                {"id": name, "colour": colour, "recut": recut}
+                for (name, colour), recut in zip(
+                    named[count].items(), _recut_names(stored, finest, codes), strict=True
+                )
             ],
         }
         for count, codes in groups.items()
     ]
+    fit = {"id": fingerprint(samples, key), "levels": levels}
+    own_codes = stored.all_domains.labels[examples]
+    return [Levels(leaves, own_codes, sure, fit) for leaves, sure in parts]
+
+
+def _named(
+    groups: dict[int, Ints], sizes: Ints, found: list[str], colours: dict[str, str]
+) -> dict[int, dict[str, str]]:
+    """For each count, its domains' names and colours. They pass outwards from those `found`."""
+    names = {len(found): found}
+    for count in sorted(groups, key=lambda count: abs(count - len(found)))[1:]:
+        nearest = min(names, key=lambda other: abs(other - count))
+        overlaps = np.zeros((nearest, count))
+        np.add.at(overlaps, (groups[nearest], groups[count]), sizes)
+        names[count] = lasting_names(overlaps, names[nearest], colours)
+        colours = with_colours(colours, names[count])
+
+    def title(count: int, code: int) -> str:
+        """A merged domain shows every name that the user gave to its parts."""
+        parts = np.unique(groups[len(found)][groups[count] == code]) if count < len(found) else ()
+        given = [found[part] for part in parts if not found[part].isdecimal()]
+        joined = " + ".join(given)
+        return joined if given and (len(given) == 1 or joined not in found) else names[count][code]
+
+    return {
+        count: {title(count, code): colours[name] for code, name in enumerate(own)}
+        for count, own in names.items()
+    }
+
+
+def _recut_names(stored: Stored, finest: Domains, groups: Ints) -> list[str]:
+    """What the result calls these domains, once `recut` has made them."""
+    if (count := groups.max() + 1) == stored.domains.count:
+        return stored.names
+    if "guided" in stored.results[0].record:
+        return inherited_names(stored.domains.labels, stored.names, groups[finest.labels])
+    return [str(number + 1) for number in range(count)]

@@ -21,6 +21,7 @@ NORMALISATIONS = {
 }
 CLUSTERINGS = {
     "consensus": "a cut through the consensus tree of an ensemble of Gaussian mixtures",
+    "earlier consensus": "the consensus of an ensemble of Gaussian mixtures",
     "mixture": "a Gaussian mixture with a shared covariance",
     "gmm": "a Gaussian mixture",
     "kmeans": "k-means",
@@ -103,7 +104,8 @@ def _of_domains(record: Mapping[str, Any]) -> list[str]:
             f"Components, and the mix of cell or spot states, were smoothed over {size['size']:g} "
             f"{size['unit']}."
         )
-    method, rule = ("consensus", "penalised fit")
+    # Release 0.3.0 recorded no size, and cut no tree.
+    method, rule = "consensus" if size else "earlier consensus", "penalised fit"
     if settings["preset"] == "paper":
         method, rule = "mixture", "the silhouette"
     sentences.append(f"The components ({parts}) were {_clustered(record, method, rule)}.")

@@ -111,7 +111,9 @@ class Notebook {
   domains() {
     const { ids, marks } = this.now;
     const colours = new Map(
-      this.fit.levels.flatMap((level) => level.domains.map((one) => [one.id, one.colour])),
+      [...this.fit.levels, this.level].flatMap((level) =>
+        level.domains.map((one) => [one.id, one.colour]),
+      ),
     );
     const spare = overview.palette.filter((colour) => ![...colours.values()].includes(colour));
     for (const id of ids)
