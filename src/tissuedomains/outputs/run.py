@@ -41,6 +41,7 @@ NOT_RECORDED = (
     "factor_matrix",
     "factor_genes",
     "preview",
+    "pictures",
     "names",
     "sizes",
     "format_version",
