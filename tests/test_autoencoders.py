@@ -80,17 +80,26 @@ def test_components_are_those_of_the_dense_reconstruction():
     np.testing.assert_allclose(np.abs(found), np.abs(expected), atol=2e-3)
 
 
-def test_packed_patches_match_plain_convolutions():
+@pytest.mark.parametrize(("n_spots", "n_channels", "side"), [(70, 3, 16), (5, 1, 48), (1, 2, 20)])
+def test_packed_patches_match_plain_convolutions(n_spots, n_channels, side):
     rng = np.random.default_rng(0)
-    patches = rng.uniform(0, 10, (21, 3, 48, 48)).astype(np.float32)
-    start = patch_autoencoder.starting_weights(3, rng)
-    weights, expected = [torch.tensor(one) for one in start], torch.tensor(patches)
-    for layer in (0, 2):
-        expected = functional.conv2d(expected, weights[layer], weights[layer + 1], groups=3)
-        expected = functional.avg_pool2d(expected.relu(), 2)
-    found = patch_autoencoder.PatchAutoencoder(start).transform(patches)
-    assert found.shape == (21, 3 * 81)
-    np.testing.assert_allclose(found, expected.flatten(1), rtol=1e-4, atol=1e-4)
+    patches = rng.uniform(-6, 7, (n_spots, n_channels, side, side)).astype(np.float32)
+    start = patch_autoencoder.starting_weights(n_channels, rng)
+    weights, pixels = (
+        [torch.tensor(one, requires_grad=True) for one in start],
+        torch.tensor(patches),
+    )
+    code = pixels
+    for layer in (weights[:2], weights[2:4]):
+        code = functional.avg_pool2d(functional.conv2d(code, *layer, groups=n_channels).relu(), 2)
+    hidden = functional.conv_transpose2d(code, *weights[4:6], stride=2, groups=n_channels).relu()
+    output = functional.conv_transpose2d(hidden, *weights[6:], stride=2, groups=n_channels)
+    expected = list(torch.autograd.grad(functional.mse_loss(output, pixels), weights))
+    with torch.no_grad():
+        found = patch_autoencoder.gradients(pixels, weights)
+        torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-5)
+        features = patch_autoencoder.PatchAutoencoder(start).transform(patches)
+        np.testing.assert_allclose(features, code.flatten(1), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(4))
