@@ -8,8 +8,8 @@ import pytest
 from builders import positions_table, write_h5, write_mtx, write_space_ranger
 
 import tissuedomains as td
+from tissuedomains.readers.positions import read_positions
 from tissuedomains.readers.section import sample_name
-from tissuedomains.readers.space_ranger import read_positions
 
 
 @pytest.fixture

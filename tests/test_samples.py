@@ -85,8 +85,7 @@ def test_sections_stacked_within_a_sample_are_not_fused():
     parts = [cells(seed) for seed in range(4)]
     assert found(section(*parts, sample=list("aabb"), slide=[1, 2, 3, 4])) == "slide"
     assert found(section(*parts, batch=list("aabb"), cut=[1, 2, 3, 4])) == "cut"
-    with pytest.raises(td.InputError, match="'sample', 'section' divide the spots differently"):
-        found(section(*parts, sample=list("aabb"), section=[1, 2, 1, 2]))
+    assert found(section(*parts, sample=list("aabb"), section=[1, 2, 1, 2])) == "sample+section"
 
 
 def test_without_distances_to_go_by_the_order_of_rows_decides():

@@ -13,8 +13,10 @@ from anndata import AnnData
 from tissuedomains.analysis.agreement import relabel
 from tissuedomains.cohort.exclusion import scan_frame
 from tissuedomains.cohort.section import Section
+from tissuedomains.cohort.sections import shallow
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.options import File, SectionOptions
+from tissuedomains.core.progress import current
 from tissuedomains.core.settings import Settings, changed, for_each_section, spread
 from tissuedomains.core.workers import anchored
 from tissuedomains.images.opening import is_image
@@ -25,6 +27,7 @@ from tissuedomains.readers.bins import bin_size_of, binned
 from tissuedomains.readers.sample_sheet import FILE_SETTINGS, Entry, read_sample_sheet
 from tissuedomains.readers.section import may_hold_samples, read, sample_name, separate_inputs
 from tissuedomains.readers.selection import EACH_PIECE, piece_numbers, select
+from tissuedomains.readers.tables import plain
 
 type Files = File | Sequence[File | None] | None
 
@@ -261,7 +264,7 @@ def _samples_in(entry: Entry, settings: Settings, shelf: Shelf) -> list[str]:
     except InputError:
         # It fails again when the sections are checked, where every bad one is named together.
         return []
-    return list(samples.rows_by_sample(adata, settings.sample_key))
+    return list(samples.rows_by_sample(adata, settings.sample_key, current()))
 
 
 def _from_anywhere(entry: Entry) -> Entry:
@@ -287,9 +290,13 @@ def _load(entry: Entry, settings: Settings, shelf: Shelf) -> AnnData:
         entry.input, entry.coordinates, settings.sample_key
     ):
         adata = binned(adata, size, _unit(settings))
-    if entry.facts:
-        adata = samples.with_facts(adata, entry.facts)
-    return adata
+    return _with_facts(adata, entry.facts) if entry.facts else adata
+
+
+def _with_facts(adata: AnnData, known: Mapping[str, str]) -> AnnData:
+    obs = adata.obs.drop(columns=[name for name in adata.obs if plain(name) in known])
+    facts = {name.replace("/", "_"): value for name, value in known.items()}
+    return shallow(adata, obs=obs.assign(**facts).astype(dict.fromkeys(facts, "category")))
 
 
 def _annotate(

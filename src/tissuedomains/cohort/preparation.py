@@ -17,7 +17,7 @@ from tissuedomains.core.settings import Settings
 from tissuedomains.modalities.added import added_measurement
 from tissuedomains.modalities.assays import measurements_in
 from tissuedomains.modalities.modality import Measurement
-from tissuedomains.readers import spots
+from tissuedomains.readers import samples, spots
 
 FEWEST_SPOTS = 3
 OWN_EMBEDDING = "embedding"
@@ -44,6 +44,8 @@ def prepare(
     section: Section, adata: AnnData, progress: Progress, needs_counts: bool, is_alone: bool
 ) -> Prepared:
     settings, coordinates = section.settings, spots.coordinates(adata).astype(float)
+    if not settings.sample_key:
+        samples.note_union(adata.obs, progress)
     screens = settings.min_counts or settings.max_mito is not None
     is_counted = screens or (needs_counts and not settings.use_rep)
     counts = measurements_in(adata, settings.assay, progress) if is_counted else {}

@@ -14,6 +14,7 @@ from tissuedomains.cohort.section import Section
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Ints
 from tissuedomains.core.errors import InputError, examples
+from tissuedomains.core.progress import Progress
 from tissuedomains.core.settings import for_each_section, spread
 from tissuedomains.modalities.added import FIELD
 from tissuedomains.readers import samples, spots
@@ -76,7 +77,10 @@ def parts_of(data: Sections, sample_key: Callable[[AnnData], str | None]) -> lis
 
 
 def _parts(
-    data: Sections, owners: Sequence[AnnData], sample_key: Callable[[AnnData], str | None]
+    data: Sections,
+    owners: Sequence[AnnData],
+    sample_key: Callable[[AnnData], str | None],
+    progress: Progress | None = None,
 ) -> list[Part]:
     parts = []
     for owner, (given, one) in enumerate(zip(listed(data), owners, strict=True)):
@@ -84,7 +88,7 @@ def _parts(
             parts.append(Part(given.name, owner, None))
             continue
         name = str(list(data)[owner]) if isinstance(data, Mapping) else samples.own_name(one)
-        rows = samples.rows_by_sample(one, sample_key(one)).items()
+        rows = samples.rows_by_sample(one, sample_key(one), progress).items()
         several = [Part(sample, owner, own) for sample, own in rows]
         parts += several or [Part(name or str(owner + 1), owner, None)]
     names = samples.distinct([part.name for part in parts])
@@ -110,7 +114,10 @@ def as_stated(adata: AnnData, layer: str | None, spatial_key: str | None) -> Ann
     if not (changes or keys.stated(adata.uns, "layer") or keys.stated(adata.uns, "spatial_key")):
         return adata
     earlier = keys.records(adata.uns)
-    return shallow(adata, uns={k: v for k, v in adata.uns.items() if k not in earlier}, **changes)
+    uns = {name: one for name, one in adata.uns.items() if name not in earlier}
+    if spatial_key not in (None, keys.SPATIAL):
+        uns[keys.PLACED_AS_STATED] = True
+    return shallow(adata, uns=uns, **changes)
 
 
 def _field(adata: AnnData, place: str, name: str) -> Any:
@@ -142,6 +149,7 @@ def gather(
     modalities: Mapping[str, Any] | None,
     options: Mapping[str, Any],
     table_key: str | None = None,
+    progress: Progress | None = None,
 ) -> Gathered:
     given = listed(data)
     if any(isinstance(one, Section) for one in given):
@@ -152,7 +160,7 @@ def gather(
     key = options.get("sample_key")
     key = samples.NO_COLUMN if key is False else key
     placed = [as_stated(one, None, options.get("spatial_key")) for one in views]
-    parts = _parts(data, placed, lambda _: key)
+    parts = _parts(data, placed, lambda _: key, progress)
     images = _one_for_each("image", image, [part.name for part in parts])
     sources = {name: _sources(name, one, views, parts) for name, one in (modalities or {}).items()}
     sections = [

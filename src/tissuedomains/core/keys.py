@@ -18,6 +18,14 @@ TILED = "tiled"
 """`uns`: the spots were laid on the image, so they need no check against it."""
 IN_MICRONS = "spatial_in_microns"
 """`uns`: the platform gives the coordinates in microns."""
+XENIUM_PIXEL = "xenium_pixel_size"
+"""`uns`: microns in a pixel of the instrument's own image, to which Xenium Explorer aligns."""
+PLACED_AS_STATED = "spatial_as_stated"
+"""`uns`, during a fit: the user chose the coordinates, so no others may stand in for them."""
+SET_ASIDE = "columns_set_aside"
+"""`uns`: a table's columns of numbers that were read into `obs`."""
+IS_INTENSITY = "is_intensity"
+"""`var`: the feature is a stain's brightness, and so is raw though it is no whole number."""
 TRUE_DOMAIN = "true_domain"
 OF_ONE_SECTION = ("image", "microns_per_unit")
 """Entries of a result's record that differ between the sections of a cohort."""
@@ -31,6 +39,8 @@ BUNDLED_IMAGES = ("hires", "lowres")
 LABELS = {"run": "domain", "morphology": "region"}
 """The label under which each command stores its result."""
 RESULT_FILE = "result.h5ad"
+PICTURES = "pictures"
+"""In a result's record: where each bundled picture was found to lie, by its checksum."""
 MODEL = "model"
 """In a result's record: the bytes of its model's file."""
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from tissuedomains.core import keys
 from tissuedomains.core.arrays import Arrays, Floats, Ints, Matrix, Sparse
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.progress import Progress
@@ -15,9 +16,13 @@ from tissuedomains.modalities import chromatin, metabolite, precomputed, protein
 from tissuedomains.modalities.counts import Stored, find_counts, stored_matrices
 from tissuedomains.modalities.modality import Measurement, measurement_of
 from tissuedomains.readers.columns import are_facts
-from tissuedomains.readers.controls import TYPE_COLUMNS, is_control
+from tissuedomains.readers.controls import (
+    LARGEST_PROTEIN_PANEL,
+    TYPE_COLUMNS,
+    are_no_targets,
+    is_control,
+)
 from tissuedomains.readers.features import feature_names
-from tissuedomains.readers.measured_columns import SET_ASIDE
 from tissuedomains.readers.tables import find_column
 
 
@@ -70,17 +75,21 @@ def assay_by_feature_names(names: pd.Index) -> str | None:
 
 def measurements_in(adata: AnnData, assay: str, progress: Progress) -> dict[str, Measurement]:
     """The assays that have any counts. `assay` is what the whole matrix holds, or `auto`."""
+    aside = [name for name in adata.uns.get(keys.SET_ASIDE, []) if name in adata.obs]
+    if assay == "precomputed" and aside and not adata.n_vars:
+        adata, aside = AnnData(adata.obs[aside].astype(np.float32)), []
     places = stored_matrices(adata)
     if assay != "precomputed":
         places = (_without_facts(one, progress) for one in places)
-    if aside := list(adata.uns.get(SET_ASIDE, [])):
+    if aside:
         progress.note(f"The columns {examples(aside, 8)} describe the spots, and were not fitted.")
     if not adata.n_vars or (first := next(places, None)) is None:
         return {}
     values, features, found = first.values, first.features, None
     whole = assay if assay != "auto" else assay_by_feature_names(features.index.astype(str))
-    if whole is None and _is_protein_panel(adata):
-        whole = "protein"
+    if whole is None and _is_protein_panel(adata, first):
+        first = first.without(are_no_targets(features.index))
+        whole, values, features = "protein", first.values, first.features
         found = None if first.is_signed else (values, features)
     elif whole not in ("metabolite", "precomputed"):
         found = find_counts(chain([first], places), progress)
@@ -111,10 +120,14 @@ def _without_facts(matrix: Stored, progress: Progress) -> Stored:
     return matrix.without(facts)
 
 
-def _is_protein_panel(adata: AnnData) -> bool:
-    """As CosMx marks one."""
-    kinds = find_column(adata.obs, ["assay_type"])
-    return kinds is not None and str(kinds.iloc[0]).lower() == "protein"
+def _is_protein_panel(adata: AnnData, matrix: Stored) -> bool:
+    """As CosMx marks one, or by its controls among mean stains."""
+    if (kinds := find_column(adata.obs, ["assay_type"])) is not None:
+        return str(kinds.iloc[0]).lower() == "protein"
+    names = matrix.features.index
+    is_bare = find_column(matrix.features, TYPE_COLUMNS) is None and not any(adata.layers)
+    is_small = len(names) <= LARGEST_PROTEIN_PANEL
+    return is_bare and is_small and not matrix.is_raw and bool(are_no_targets(names).any())
 
 
 def _assay_of_each_feature(features: pd.DataFrame, usual: str, *, stated: bool) -> pd.Series:

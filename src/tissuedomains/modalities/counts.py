@@ -15,7 +15,6 @@ from tissuedomains.core.parallel import spans, thread_map
 from tissuedomains.core.progress import Progress
 from tissuedomains.embedding.scaling import with_data
 from tissuedomains.readers.controls import TYPE_COLUMNS
-from tissuedomains.readers.measured_columns import IS_INTENSITY
 from tissuedomains.readers.tables import find_column
 
 COUNT_LAYERS = ("counts", "count", "raw_counts", "raw", "umi", "counts_raw", "raw_count")
@@ -82,8 +81,8 @@ def _is_raw(rows: Sparse, features: pd.DataFrame) -> bool:
     if (types := find_column(features, TYPE_COLUMNS)) is not None:
         is_stain = np.array(types.astype(str).str.contains("(?i)protein|antibody"), bool)
         is_stain &= ~is_stain.all()
-    if IS_INTENSITY in features:
-        is_stain |= features[IS_INTENSITY].eq(True).to_numpy(bool, na_value=False)
+    if keys.IS_INTENSITY in features:
+        is_stain |= features[keys.IS_INTENSITY].eq(True).to_numpy(bool, na_value=False)
     return bool(is_stain.any()) and is_whole(rows.data[~is_stain[rows.indices]])
 
 

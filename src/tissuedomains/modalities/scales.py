@@ -18,7 +18,6 @@ from tissuedomains.images.registration import Registration, from_fiducials, from
 from tissuedomains.images.slide import Slide, array_slide
 from tissuedomains.readers.alignment import is_from_xenium_explorer, read_affine, read_fiducials
 from tissuedomains.readers.bundled import (
-    XENIUM_PIXEL,
     bundled_picture,
     scale_factors,
     unit_in_microns,
@@ -151,7 +150,7 @@ def _stated(slide: Slide, adata: AnnData, settings: Settings) -> list[Registrati
         own, xenium = (Registration(maps[settings.affine_from or end], "affine") for end in maps)
     # Xenium Explorer aligns an image to Xenium's own pixels, and Xenium's cells are in microns.
     is_xenium = is_from_xenium_explorer(path)
-    zoom = 1 / adata.uns.get(XENIUM_PIXEL, XENIUM_MICRONS_PER_PIXEL)
+    zoom = 1 / adata.uns.get(keys.XENIUM_PIXEL, XENIUM_MICRONS_PER_PIXEL)
     if settings.image_scale:
         return [_zoomed(xenium if is_xenium else own, settings.image_scale)]
     if is_xenium:

@@ -13,8 +13,7 @@ from tissuedomains.core.arrays import Floats, Ints, Sparse
 from tissuedomains.core.errors import InputError
 from tissuedomains.core.memory import check_memory
 from tissuedomains.readers import spots
-from tissuedomains.readers.bundled import XENIUM_PIXEL, microns_per_unit
-from tissuedomains.readers.tenx import IS_INTENSITY
+from tissuedomains.readers.bundled import microns_per_unit
 from tissuedomains.spatial.units import resolution
 
 SEGMENTED = "cells"
@@ -78,11 +77,11 @@ def binned(adata: AnnData, microns: float, unit: float | None) -> AnnData:
     shape = (len(squares), adata.n_obs)
     members = sparse.csr_matrix((np.ones(len(codes), np.float32), (codes, placed)), shape)
     counts = None if adata.X is None else sparse.csr_matrix(adata.X)
-    is_stain = np.asarray(adata.var.get(IS_INTENSITY, np.zeros(adata.n_vars)), bool)
+    is_stain = np.asarray(adata.var.get(keys.IS_INTENSITY, np.zeros(adata.n_vars)), bool)
     if counts is None or (counts.data[~is_stain[counts.indices]] % 1).any():
         raise InputError("--bin-size sums raw counts, and X holds other values. Put counts there.")
     result = of_squares(squares, members @ counts, side, adata.var)
-    kept = (keys.SPATIAL, keys.SIMULATED, keys.IN_MICRONS, XENIUM_PIXEL)
+    kept = (keys.SPATIAL, keys.SIMULATED, keys.IN_MICRONS, keys.XENIUM_PIXEL)
     result.uns.update({name: deepcopy(adata.uns[name]) for name in kept if name in adata.uns})
     if factors := spots.slide_record(result).get(keys.SCALE_FACTORS):
         factors.update({keys.SPOT_DIAMETER: side, keys.MICRONS_PER_PIXEL: unit})

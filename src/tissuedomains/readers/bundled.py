@@ -16,8 +16,7 @@ from tissuedomains.spatial.units import spot_pitch
 
 VISIUM_PITCH_MICRONS = 100.0
 FIDUCIAL_DIAMETER = "fiducial_diameter_fullres"
-XENIUM_PIXEL = "xenium_pixel_size"
-"""`uns`: microns in a pixel of the instrument's own image, to which Xenium Explorer aligns."""
+XENIUM_PIXEL = keys.XENIUM_PIXEL
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ ORIGIN = re.compile(
     r"|individual|case|condition|treatment|genotype|replicate|rep|run|experiment|dataset|file"
     r"|core|roi|timepoint|bregma)s?(id|name)?(_.*)?"
 )
+# These name sections in some files, and parts of one in others.
+PLACE = re.compile(rf"(region|tissue|area|well|array|site|source|origin|acquisition){_NUMBERED}")
 WITHIN_A_SECTION = re.compile(
     r".*(type|cluster|class|annot|leiden|louvain|domain|niche|layer|phase|snn_res).*"
     r"|(.*_)?(x|y|z|row|col|column|plane|depth|ident|labels?|cell_id|instance_id)(_.*)?"
@@ -54,7 +56,7 @@ COORDINATES = (
         for name in (
             *("centroid_{}", "sdim{}", "{}coord", "{}_coordinate", "coord_{}", "spatial_{}"),
             *("{}_position", "cell_{}_position", "{}_pos", "pos_{}", "{}_location", "pixel_{}"),
-            *("location_center_{}", "{}_center", "centre_{}", "cell_{}", "center{}_local"),
+            *("location_center_{}", "{}_center", "centre_{}", "cell_{}", "c{}", "center{}_local"),
         )
     ),
     ("spatial_1", "spatial_2"),
@@ -73,7 +75,7 @@ _FACT_WORDS = (
     "|tissue|count|ncount|nfeature|ngene|numi|umi|total|sum|detected|depth|transcript|percent|pct"
     "|fraction|doublet|quality|qc|confidence|index|barcode|object|parent|entity|entityid|cellid"
     "|unnamed|remark|comment|note|libsize|sizefactor|complexity|density|segmentation|nuclei"
-    "|graphclust|clust|grade|zone|stage|pseudotime"
+    "|graphclust|clust|grade|zone|stage|pseudotime|bayesspace|truth|date|read|weeks|days"
 )
 # Genes are called MAX, Min, top and y, so these count only beside one of the above.
 _FILLER_WORDS = (
@@ -87,7 +89,7 @@ FACT = (
     f"(?:{_WORD}_)*(?:{_FACT_WORDS})s?(?:_{_WORD})*"
     r"|(?:n_?count|n_?feature|percent|pct|log1p|total_counts|subsets|leiden|louvain|kmeans|qc)_.*"
     r"|.*_(?:snn_res(?:_.*)?|clusters?|annotation|perimeter|eccentricity|circularity|solidity)"
-    r"|(?:n|nr|num)_(?:genes|feats|features|cells|molecules|reads).*|total_expr|perc_feats"
+    r"|(?:n|nr|num)_(?:gene|feat|cell|molecule|read|spot).*|total_expr|perc_feats"
     r"|(?:cell|spot|mouse|run)_(?:id|number|no|nr)|(?:min|max|local|global|new|pixel)_[xyz]"
     r"|[xyz]_(?:min|max|local|global)(?:_px)?|mito|ribo|(?:cluster|leiden|louvain)\d+"
 )

@@ -10,7 +10,7 @@ from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.readers import spots
-from tissuedomains.readers.barcodes import read_by_barcode
+from tissuedomains.readers.barcodes import match_barcodes, read_by_barcode
 from tissuedomains.readers.columns import (
     SAMPLE_COLUMNS,
     SECTION,
@@ -20,16 +20,10 @@ from tissuedomains.readers.columns import (
 )
 from tissuedomains.readers.identifiers import counts_rows, identifier_columns, row_names
 from tissuedomains.readers.numerals import as_numbers, numbers, share_of_numbers
+from tissuedomains.readers.positions import POSITION_COLUMNS, check_same_tissue, read_positions
 from tissuedomains.readers.tables import plain, read_table
 from tissuedomains.readers.tenx import unique_names
 
-SPACE_RANGER = (
-    keys.IN_TISSUE,
-    "array_row",
-    "array_col",
-    "pxl_row_in_fullres",
-    "pxl_col_in_fullres",
-)
 USUAL_FACTS = (keys.IN_TISSUE, *map(plain, SAMPLE_COLUMNS))
 
 
@@ -59,6 +53,19 @@ def add_coordinates(adata: AnnData, path: Path) -> None:
             adata.obs[name] = column.array
     if keys.IN_TISSUE in table:
         adata.obs[keys.IN_TISSUE] = spots.in_tissue(adata).astype(int)
+    if adata.X is not None and set(POSITION_COLUMNS[1:4]) <= set(table):
+        _check_tissue(adata, path)
+
+
+def _check_tissue(adata: AnnData, path: Path) -> None:
+    """If the table is Space Ranger's own."""
+    try:
+        positions = read_positions(path)
+        rows = match_barcodes(adata.obs_names, positions.index, path)
+    except InputError:
+        return
+    if (rows >= 0).all():
+        check_same_tissue(adata, rows, positions[keys.IN_TISSUE].to_numpy() != 0, path)
 
 
 def read_coordinates(path: Path, barcodes: pd.Index) -> pd.DataFrame:
@@ -66,7 +73,7 @@ def read_coordinates(path: Path, barcodes: pd.Index) -> pd.DataFrame:
     table = _by_order(path, barcodes)
     table = read_by_barcode(path, barcodes) if table is None else table
     if list(table.columns) == [1, 2, 3, 4, 5] and table[1].dropna().isin(["0", "1"]).all():
-        table.columns = SPACE_RANGER
+        table.columns = POSITION_COLUMNS[1:]
     axes = coordinate_columns(table) or ((0, 1) if table.shape[1] == 2 else None)
     if axes is None:
         raise InputError(

@@ -19,7 +19,7 @@ from tissuedomains.readers.identifiers import (
     identifier_columns,
     row_names,
 )
-from tissuedomains.readers.measured_columns import SET_ASIDE, holds_numbers, measured_columns
+from tissuedomains.readers.measured_columns import holds_numbers, measured_columns
 from tissuedomains.readers.numerals import numeric_matrix
 from tissuedomains.readers.tables import find_column, read_table
 
@@ -128,8 +128,8 @@ def _spots(table: pd.DataFrame, key: int | None, path: Path) -> AnnData:
     )
     if axes:
         adata.obsm[keys.SPATIAL] = places_in(table, axes, path)
-    if len(aside := facts.columns[holds_numbers(facts) & facts.notna().any()]):
-        adata.uns[SET_ASIDE] = aside.tolist()
+    if len(aside := adata.obs.columns[holds_numbers(facts) & facts.notna().any()]):
+        adata.uns[keys.SET_ASIDE] = aside.tolist()
     return adata
 
 

@@ -63,9 +63,9 @@ def identifier_columns(table: pd.DataFrame) -> list[int]:
     for position, (name, dtype) in enumerate(zip(table.columns, table.dtypes, strict=True)):
         is_named, is_unnamed = plain(name) in BARCODE_COLUMNS, UNNAMED.fullmatch(str(name))
         is_hinted = is_unnamed or NUMBERS_OF_SPOTS.fullmatch(words(name)) or not position
-        if position in axes or not (
-            is_named or is_hinted or not pd.api.types.is_numeric_dtype(dtype)
-        ):
+        is_outer = position in (1, table.shape[1] - 1)
+        is_text = not pd.api.types.is_numeric_dtype(dtype)
+        if position in axes or not (is_named or is_hinted or is_outer or is_text):
             continue
         column = table.iloc[:, position]
         probe = column.iloc[:ROWS_TO_PROBE]
@@ -77,9 +77,12 @@ def identifier_columns(table: pd.DataFrame) -> list[int]:
             kind = Kind.TEXT if is_varied or (name == "" and not position) else None
         else:
             kind = _kind_of_numbers(probe) if is_hinted and is_varied else None
+            kind = kind or (Kind.NUMBERS if is_varied and _never_repeats(column) else None)
         if kind is not None and column.notna().any():
             usual = BARCODE_COLUMNS.index(plain(name)) if is_named else position
-            ranks[position] = (kind == Kind.ROW_NUMBERS, not column.dropna().is_unique, kind, usual)
+            is_numbered = kind == Kind.ROW_NUMBERS
+            is_counted = is_numbered and counts_rows(column)
+            ranks[position] = (is_numbered, not column.dropna().is_unique, kind, is_counted, usual)
     return sorted(ranks, key=ranks.__getitem__)
 
 
@@ -92,6 +95,12 @@ def _kind_of_numbers(column: pd.Series) -> Kind | None:
     climbs = len(values) > 2 and (np.diff(values) > 0).mean() > 0.9
     is_named = NUMBERS_OF_SPOTS.fullmatch(words(column.name))
     return Kind.NUMBERS if climbs or is_named or values.min() > 1e6 else None
+
+
+def _never_repeats(column: pd.Series) -> bool:
+    """Whole numbers that all differ, though measurements as crowded would often coincide."""
+    values = _whole_numbers(column)
+    return values is not None and len(values) ** 2 > 20 * np.ptp(values) and column.is_unique
 
 
 def row_names(table: pd.DataFrame, position: int) -> pd.Series:

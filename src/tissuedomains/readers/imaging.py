@@ -15,8 +15,10 @@ from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples, reading
 from tissuedomains.core.memory import BYTES_PER_STORED_VALUE, check_memory
 from tissuedomains.readers.barcodes import match_barcodes
-from tissuedomains.readers.bundled import XENIUM_PIXEL
-from tissuedomains.readers.controls import is_control
+from tissuedomains.readers.columns import REMARKS, words
+from tissuedomains.readers.controls import LARGEST_PROTEIN_PANEL, are_no_targets, is_control
+from tissuedomains.readers.identifiers import UNNAMED, identifier_columns
+from tissuedomains.readers.measured_columns import holds_numbers
 from tissuedomains.readers.numerals import as_numbers, numbers, numeric_matrix
 from tissuedomains.readers.tables import (
     TABLE_SUFFIXES,
@@ -26,21 +28,19 @@ from tissuedomains.readers.tables import (
     read_table,
     table_parts,
 )
-from tissuedomains.readers.tenx import IS_INTENSITY, STAINS, read_tenx, unique_names
+from tissuedomains.readers.tenx import STAINS, read_tenx, unique_names
 from tissuedomains.spatial.sampling import even_rows
 
 NOT_GENES = ("", "cell", "cell_id", "entityid", "fov", "slide_id")
 TOTALS = ("transcript_counts", "transcript_count", "ncount_rna")
 LEAST_AGREEMENT = 0.3
 AREAS = ("area", "area_um2")
-# A CosMx protein panel also measures antibodies that bind nothing, and the segmentation's stains.
-NOT_TARGETS = r"(?i)(?:ms|rb|rt|mouse|rabbit|rat)[-_. ]?igg|channel[-_. ]"
 
 
 def _first_column(names: Sequence[str]) -> Callable[[pd.DataFrame], pd.Series]:
     def identify(table: pd.DataFrame) -> pd.Series:
-        named = find_column(table, names)
-        ids = table.iloc[:, 0] if named is None else named
+        if (ids := find_column(table, names)) is None:
+            ids = table.iloc[:, next(iter(identifier_columns(table.iloc[:, :2])), 0)]
         return ids.str.decode("utf-8") if isinstance(ids.iloc[0], bytes) else ids.astype(str)
 
     return identify
@@ -131,9 +131,10 @@ def read_counts(platform: Platform, path: Path, *, is_protein: bool = False) -> 
     adata = read_tenx(path) if platform.name == "Xenium" else _read_wide_table(platform, path)
     controls = is_control(adata.var)
     if platform.name == "CosMx":
-        others = np.asarray(adata.var_names.str.match(NOT_TARGETS), bool)
-        if is_protein or others.any():
-            adata.var[keys.FEATURE_TYPES], adata.var[IS_INTENSITY] = STAINS, True
+        others = are_no_targets(adata.var_names)
+        are_means = adata.n_vars <= LARGEST_PROTEIN_PANEL and (adata.X.data % 1).any()
+        if is_protein or others.any() or are_means:
+            adata.var[keys.FEATURE_TYPES], adata.var[keys.IS_INTENSITY] = STAINS, True
             controls |= others
     if controls.any():
         adata = AnnData(adata.X[:, np.flatnonzero(~controls)], adata.obs, adata.var[~controls])
@@ -149,7 +150,9 @@ def read_cells(platform: Platform, path: Path) -> AnnData:
             f"{path} has no {platform.cells} table beside it, so its cells have no coordinates. "
             f"Copy that file from {platform.name}'s output, or give --coordinates."
         )
-    table = read_table(source, only=[*NOT_GENES, *platform.axes, *TOTALS, *AREAS, "assay_type"])
+    table = read_table(
+        source, only=[*NOT_GENES, "x", *platform.axes, *TOTALS, *AREAS, "assay_type"]
+    )
     axes = [own for axis in platform.axes if (own := find_column(table, [axis])) is not None]
     if len(axes) < 2:
         raise InputError(f"{source} lacks the columns {' and '.join(platform.axes)}.")
@@ -173,14 +176,14 @@ def read_cells(platform: Platform, path: Path) -> AnnData:
     if (about := _by_prefix(path.parent, "experiment.xenium").get(prefix)) and platform.in_microns:
         with reading(about, "Xenium's description of a run"), open_file(about) as file:
             if microns := json.load(file).get("pixel_size"):
-                adata.uns[XENIUM_PIXEL] = float(microns)
+                adata.uns[keys.XENIUM_PIXEL] = float(microns)
     return adata
 
 
 def _check_totals(adata: AnnData, stated: Floats, source: Path) -> None:
     """Cells that are merely numbered have the same IDs in every run, but not the same totals."""
     rows = even_rows(adata.n_obs, 5000)
-    is_gene = ~adata.var.get(IS_INTENSITY, np.zeros(adata.n_vars, bool))
+    is_gene = ~adata.var.get(keys.IS_INTENSITY, np.zeros(adata.n_vars, bool))
     pairs = pd.DataFrame({"stated": stated[rows], "found": adata.X[rows] @ np.asarray(is_gene)})
     # Totals that do not vary, or too few, have no correlation, and pass.
     if pairs.rank().corr(min_periods=100).iloc[0, 1] < LEAST_AGREEMENT:
@@ -199,12 +202,20 @@ def _pixel_size(table: pd.DataFrame, source: Path) -> float | None:
     return float(ratio**0.5) if 0 < ratio < np.inf else None
 
 
+def _may_be_gene(name: str) -> bool:
+    return not (
+        plain(name) in NOT_GENES or UNNAMED.fullmatch(name) or REMARKS.fullmatch(words(name))
+    )
+
+
 def _read_wide_table(platform: Platform, path: Path) -> AnnData:
     """A part at a time, since the table is dense and can be larger than memory."""
-    parts, names, n_values = [], [], 0
+    parts, names, n_values, is_gene = [], [], 0, None
     for table in table_parts(path, text=False):
         cells = platform.identify(table)
-        genes = table.loc[cells.notna(), [plain(name) not in NOT_GENES for name in table.columns]]
+        if is_gene is None:
+            is_gene = holds_numbers(table) & np.array([_may_be_gene(name) for name in table])
+        genes = table.loc[cells.notna(), is_gene]
         parts.append(sparse.csr_matrix(numeric_matrix(genes, path)))
         names.append(cells.dropna().to_numpy(object))
         check_memory(path, 2 * BYTES_PER_STORED_VALUE * (n_values := n_values + parts[-1].nnz))

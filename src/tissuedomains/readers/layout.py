@@ -14,6 +14,8 @@ WINDOWS = 24
 NEIGHBOURS = 16
 # Fewer expected events than this prove nothing.
 LEAST_EXPECTED = 8
+# No two spots of one grid are closer than this share of its pitch.
+CRAMPED = 0.45
 
 
 class Layout(Enum):
@@ -107,22 +109,31 @@ class Plan:
         distances = self.close_up.distances
         pitch = np.median(distances[:, 0])
         is_regular = (distances[:, 0] > 0.8 * pitch) & (distances[:, 2] < 1.25 * pitch)
-        return bool(is_regular.mean() > 0.6)
+        return bool(is_regular.mean() > 0.6 and (distances[:, 0] < CRAMPED * pitch).mean() < 0.01)
 
     def layout(self, groups: Ints) -> Layout:
         """`groups` numbers every spot."""
-        if self.is_stacked(groups[self.close_up.rows]):
+        close = groups[self.close_up.rows]
+        if self.grids_collide(close) or self.is_stacked(close):
             return Layout.STACKED
         broad = groups[self.overview.rows]
         if not _cover_the_same_ground(self.overview, broad):
             return Layout.ADJOINING if _adjoin(self.overview, broad) else Layout.APART
-        is_one_layer = _keep_their_distance(self.close_up, groups[self.close_up.rows])
-        return Layout.INTERLEAVED if is_one_layer else Layout.MIXED
+        return Layout.INTERLEAVED if _keep_their_distance(self.close_up, close) else Layout.MIXED
 
     def overlap(self, groups: Ints) -> float:
         """The share of a typical group's neighbours that are of another, in the close-up."""
         foreign = 1 - self.close_up.are_alike(groups).mean(axis=1)
         return float(np.median(np.bincount(groups, foreign) / np.bincount(groups)))
+
+    def grids_collide(self, groups: Ints) -> bool:
+        """Whether each group of the close-up is a grid, and they overlap, however little."""
+        near = self.close_up
+        own = np.where(near.are_alike(groups), near.distances, np.inf).min(axis=1)
+        pitch = np.median(own)
+        is_regular = np.mean((own > 0.85 * pitch) & (own < 1.15 * pitch)) > 0.9
+        cramped = (near.distances[:, 0] < CRAMPED * pitch) & (own > 0.85 * pitch)
+        return bool(is_regular and cramped.sum() >= LEAST_EXPECTED)
 
     def is_stacked(self, groups: Ints) -> bool:
         """`groups` numbers the spots of the close-up.

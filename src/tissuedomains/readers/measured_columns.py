@@ -12,14 +12,13 @@ from tissuedomains.core.parallel import spans
 from tissuedomains.readers.columns import REMARKS, are_facts, coordinate_columns, words
 from tissuedomains.readers.numerals import numbers, numeric_matrix, share_of_numbers
 from tissuedomains.readers.tables import CELLS_AT_A_TIME
-from tissuedomains.readers.tenx import unique_names
+from tissuedomains.readers.tenx import STAINS, unique_names
 
-SET_ASIDE = "columns_set_aside"
-"""`uns`: a table's columns of numbers that were read into `obs`."""
-IS_INTENSITY = "is_intensity"
-"""`var`: the feature is a stain's brightness, and so is raw though it is no whole number."""
 ROWS_TO_INSPECT = 500
 FEWEST_COUNTS = 8
+FEWEST_GENES = 30
+# Such as `tumour_grade`. Antibodies are named so, but genes are not.
+PHRASE = r"[A-Za-z][a-z]{2,}(?:[_ ][a-z]{2,})+"
 # QuPath and inForm give several statistics of each stain in several parts of a cell, best first.
 STATISTICS = (
     "mean",
@@ -64,10 +63,10 @@ def measured_columns(
         columns, probe = columns[is_filled], probe.loc[:, is_filled]
     if stains := _one_for_each_stain(table.columns[columns]):
         columns = columns[list(stains.values())]
-        about = {keys.FEATURE_TYPES: "Protein Expression", IS_INTENSITY: True}
+        about = {keys.FEATURE_TYPES: STAINS, keys.IS_INTENSITY: True}
         features = pd.DataFrame(about, unique_names(stains))
     else:
-        columns = columns[~_are_no_counts(numeric_matrix(probe, source))]
+        columns = columns[~_are_no_counts(numeric_matrix(probe, source), probe.columns)]
         features = pd.DataFrame(index=unique_names(table.columns[columns]))
     is_measured = np.isin(np.arange(table.shape[1]), columns)
     return is_measured, _sparse(table.iloc[:, columns], source), features
@@ -94,7 +93,7 @@ def _are_named_as_facts(names: pd.Index) -> Bools:
     return facts | (lower == "z") | lower.isin(["id", "cell", "spot"])
 
 
-def _are_no_counts(values: Floats) -> Bools:
+def _are_no_counts(values: Floats, names: pd.Index) -> Bools:
     """Among whole counts, the few columns that cannot be counts, and those that sum the rest."""
     values = np.nan_to_num(values)
     odd = ((values % 1 != 0).mean(axis=0) > 0.5) | ((values < 0).mean(axis=0) > 0.05)
@@ -104,7 +103,21 @@ def _are_no_counts(values: Floats) -> Bools:
     if len(values) > 20:
         totals = counts.sum(axis=1, keepdims=True, dtype=float)
         odd |= (2 * values == totals).all(axis=0)
+        if counts.shape[1] >= FEWEST_GENES and (counts == 0).mean() > 0.3:
+            odd[~odd] = _are_no_genes(counts, names[~odd])
     return odd
+
+
+def _are_no_genes(counts: Floats, names: pd.Index) -> Bools:
+    """Among sparse counts, columns that are never zero and behave as no gene does."""
+    ordered = np.sort(counts, axis=0)
+    steps = np.diff(ordered, axis=0) > 0
+    counts_the_rest = (counts == (counts > 0).sum(axis=1, keepdims=True) - 1).all(axis=0)
+    outweighs_the_rest = (2 * counts > counts.sum(axis=1, keepdims=True)).mean(axis=0) > 0.8
+    odd = (ordered[0] > 0) & (~steps.any(axis=0) | counts_the_rest | outweighs_the_rest)
+    is_phrase = np.array(names.astype("str").str.fullmatch(PHRASE), bool)
+    odd |= is_phrase & (is_phrase.mean() < 0.1)
+    return odd | (steps.all(axis=0) & (len(counts) > 100))
 
 
 def _one_for_each_stain(names: pd.Index) -> dict[str, int]:

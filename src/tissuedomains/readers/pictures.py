@@ -1,11 +1,14 @@
 """The picture that goes behind a result: a small copy of its scan, or the bundled one."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from anndata import AnnData
 
+from tissuedomains.core import keys
 from tissuedomains.core.arrays import Floats, Pixels
 from tissuedomains.images.opening import ImageSource, open_slide
 from tissuedomains.images.overview import Overview
@@ -62,9 +65,24 @@ def keep_picture(adata: AnnData, image: ImageSource, key: str = "domain") -> Non
             record |= preview(slide.select(list(adata.uns[key]["settings"]["channels"])))
 
 
+def verdict(adata: AnnData, image: Mapping[str, Any]) -> dict[str, Floats]:
+    """For a fit that looked for an image and recorded `image`: where the bundled picture lies.
+
+    The matrix is empty if it was left out. Verdicts of several sections can be joined.
+    """
+    bundled = bundled_picture(adata)
+    if bundled is None or image.get("source", bundled.name) != bundled.name:
+        return {}
+    return {_fingerprint(bundled.pixels): np.asarray(image.get("matrix", ()), float)}
+
+
+def _fingerprint(pixels: Pixels) -> str:
+    return f"{zlib.crc32(np.ascontiguousarray(pixels[::8, ::8]).data):08x}"
+
+
 def picture_of(adata: AnnData, key: str) -> Picture | None:
-    record = adata.uns.get(key)
-    image = record.get("image", {}) if isinstance(record, Mapping) else {}
+    record = adata.uns[key] if isinstance(adata.uns.get(key), Mapping) else {}
+    image = record.get("image", {})
     if "preview" in image:
         planes = image["preview"]
         reduction = scaling(np.array(planes.shape[1::-1]) / image["size"])
@@ -73,9 +91,12 @@ def picture_of(adata: AnnData, key: str) -> Picture | None:
         )
     if (bundled := bundled_picture(adata)) is None:
         return None
+    # The fit may have found the picture turned, or not to fit at all.
+    usual = image["matrix"] if image.get("source") == bundled.name else scaling(bundled.zoom)
+    matrix = record.get(keys.PICTURES, {}).get(_fingerprint(bundled.pixels), usual)
+    if not np.size(matrix):
+        return None
     slide = array_slide(bundled.pixels, bundled.name)
     planes = np.asarray(preview(slide)["preview"])
     reduction = scaling(np.array(planes.shape[1::-1]) / slide.size)
-    # The fit may have found the picture turned.
-    matrix = image["matrix"] if image.get("source") == bundled.name else scaling(bundled.zoom)
     return Picture(planes, list(slide.channel_names[: planes.shape[2]]), reduction @ matrix)

@@ -80,7 +80,7 @@ def _as_written(path: Path) -> pd.DataFrame:
 
 
 def check_same_tissue(
-    adata: AnnData, rows: Ints, is_inside: Bools, source: Path, *, is_raw: bool
+    adata: AnnData, rows: Ints, is_inside: Bools, source: Path, *, is_raw: bool = False
 ) -> None:
     """Every slide has the same barcodes, so only where the tissue lies tells two samples apart.
 

@@ -1,13 +1,14 @@
 """Finding the column that tells sections apart, by its name and by where its groups lie."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from tissuedomains.core.arrays import Floats, Ints
-from tissuedomains.core.errors import InputError, examples
+from tissuedomains.core.errors import InputError
 from tissuedomains.readers import columns, spots
 from tissuedomains.readers.columns import words
 from tissuedomains.readers.layout import Layout, Plan
@@ -15,6 +16,7 @@ from tissuedomains.readers.tables import find_column, plain
 
 # Joining sections often marks their barcodes, and leaves no column.
 BARCODE_PARTS = {"barcode suffix": r"^.*[-_:]", "barcode prefix": r"[_:][^_:]*$"}
+AND = "+"
 FEWEST_SPOTS_IN_A_GUESS = 10
 LEAST_OVERLAP = 0.25
 WAY_OUT = "or give --sample-key none if the spots are all of one section."
@@ -23,6 +25,13 @@ WAY_OUT = "or give --sample-key none if the spots are all of one section."
 def barcode_part(barcodes: pd.Index, part: str) -> pd.Series:
     kept = barcodes.astype("str").str.replace(BARCODE_PARTS[part], "", regex=True)
     return pd.Series(kept, barcodes, name=part)
+
+
+def joined(parts: Sequence[pd.Series]) -> pd.Series:
+    """One name for each section, from columns that tell them apart only together."""
+    first, *others = (part.astype("str") for part in parts)
+    name = AND.join(str(part.name) for part in parts)
+    return reduce(lambda whole, part: whole + "_" + part.to_numpy(), others, first).rename(name)
 
 
 def guess_sample_column(adata: AnnData) -> pd.Series | None:
@@ -88,7 +97,7 @@ def _divides(column: pd.Series, frames: Ints | None) -> bool:
 
 def _comes_in_blocks(groups: Ints) -> bool:
     """Joined sections follow each other in the rows, and cell types seldom do."""
-    return bool(np.count_nonzero(np.diff(groups)) <= 2 * groups.max())
+    return bool(np.count_nonzero(np.diff(groups)) <= max(2 * groups.max(), len(groups) / 200))
 
 
 def _are_sections(column: pd.Series, plan: Plan, *, is_stated: bool) -> bool:
@@ -113,10 +122,12 @@ def _stacked_column(obs: pd.DataFrame, plan: Plan) -> pd.Series | None:
     for name, groups in sorted(_groupings(obs, plan), key=lambda one: one[1].max()):
         is_field = bool(columns.FIELD.fullmatch(words(name)))
         is_origin = bool(columns.ORIGIN.fullmatch(words(name)))
+        is_stacked = not is_field and plan.grids_collide(groups)
         # Fields of view may overlap at their edges.
-        if not is_origin and plan.overlap(groups) < LEAST_OVERLAP:
+        if not (is_origin or is_stacked) and plan.overlap(groups) < LEAST_OVERLAP:
             continue
-        if not ((is_stacked := plan.is_stacked(groups)) or is_field or is_origin):
+        is_stacked = is_stacked or plan.is_stacked(groups)
+        if not (is_stacked or is_field or is_origin or columns.PLACE.fullmatch(words(name))):
             continue
         column = obs[name] if name in obs else barcode_part(obs.index, name)
         every = _crossed(plan.frames, _numbered(column))
@@ -157,7 +168,4 @@ def _finest(found: list[pd.Series], named: list[pd.Series], sections: Ints) -> p
         is_as_fine = column.nunique(dropna=False) == sections.max() + 1
         if is_as_fine and not _divides(column, sections):
             return column
-    raise InputError(
-        f"The obs columns {examples(one.name for one in found)} divide the spots differently. "
-        "Make one column that names each section, and give it with --sample-key."
-    )
+    return joined(found)

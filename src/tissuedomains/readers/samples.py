@@ -12,8 +12,15 @@ from anndata import AnnData
 from tissuedomains.core import keys
 from tissuedomains.core.arrays import Ints
 from tissuedomains.core.errors import InputError, examples
-from tissuedomains.readers.columns import SAMPLE_COLUMNS
-from tissuedomains.readers.sample_guess import BARCODE_PARTS, barcode_part, guess_sample_column
+from tissuedomains.core.progress import Progress
+from tissuedomains.readers.columns import SAMPLE_COLUMNS, STATED_SAMPLE_COLUMNS
+from tissuedomains.readers.sample_guess import (
+    AND,
+    BARCODE_PARTS,
+    barcode_part,
+    guess_sample_column,
+    joined,
+)
 from tissuedomains.readers.tables import find_column, plain
 
 NO_COLUMN = "none"
@@ -28,19 +35,41 @@ def sample_column(adata: AnnData, sample_key: str | None = None) -> pd.Series | 
         return None
     if not sample_key:
         return guess_sample_column(adata)
-    obs = adata.obs
-    column = obs[sample_key] if sample_key in obs else find_column(obs, [sample_key])
-    if column is None and sample_key in BARCODE_PARTS:
-        column = barcode_part(obs.index, sample_key)
-    if column is None:
-        raise InputError(f"obs has no column {sample_key!r}. It has {examples(obs, 12)}.")
+    column = _named_column(adata.obs, sample_key)
     return column if column.nunique(dropna=False) > 1 else None
 
 
-def rows_by_sample(adata: AnnData, sample_key: str | None) -> dict[str, Ints]:
-    """In order of first appearance. Empty if the AnnData is one sample."""
+def _named_column(obs: pd.DataFrame, name: str) -> pd.Series:
+    if (column := obs[name] if name in obs else find_column(obs, [name])) is not None:
+        return column
+    if name in BARCODE_PARTS:
+        return barcode_part(obs.index, name)
+    if AND in name:
+        return joined([_named_column(obs, part) for part in name.split(AND)])
+    raise InputError(f"obs has no column {name!r}. It has {examples(obs, 12)}.")
+
+
+def note_union(obs: pd.DataFrame, progress: Progress) -> None:
+    """Say which columns of one section are named as if they held several."""
+    for column in (find_column(obs, [name]) for name in SAMPLE_COLUMNS):
+        if column is not None and 1 < column.nunique() < len(obs):
+            progress.note(
+                f"The groups of {column.name!r} were taken for parts of one section. "
+                f"Give --sample-key {column.name} if each is a section."
+            )
+
+
+def rows_by_sample(
+    adata: AnnData, sample_key: str | None, progress: Progress | None = None
+) -> dict[str, Ints]:
+    """In order of first appearance. Empty if it is one sample. `progress` is told of a guess."""
     if (column := sample_column(adata, sample_key)) is None:
         return {}
+    if progress and not sample_key and plain(column.name) not in STATED_SAMPLE_COLUMNS:
+        progress.note(
+            f"The groups of {column.name!r} were taken for {column.nunique()} sections. "
+            "Give --sample-key none if they are one."
+        )
     codes, names = pd.factorize(column)
     if (codes < 0).any():
         raise InputError(
@@ -95,16 +124,3 @@ def facts(obs: pd.DataFrame, columns: Sequence[str]) -> dict[str, str | None]:
         for name, column in found.items()
         if column is not None and column.notna().any()
     }
-
-
-def with_facts(adata: AnnData, known: Mapping[str, str]) -> AnnData:
-    """The same data, not a copy, with a column of `obs` for each fact."""
-    obs = adata.obs.drop(columns=[name for name in adata.obs if plain(name) in known])
-    for name, value in known.items():
-        obs[name.replace("/", "_")] = pd.Categorical.from_codes(
-            np.zeros(len(obs), np.int8), [value]
-        )
-    shared = {name: dict(getattr(adata, name)) for name in ("obsm", "varm", "obsp", "varp", "uns")}
-    layers = {name: layer for name, layer in adata.layers.items() if name}
-    with repeats_allowed():
-        return AnnData(adata.X, obs, adata.var, layers=layers, raw=adata.raw, **shared)

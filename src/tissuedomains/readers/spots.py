@@ -21,7 +21,11 @@ from tissuedomains.readers.columns import (
 from tissuedomains.readers.tables import find_column
 
 MATRICES = (keys.SPATIAL, "x_spatial", "spatial_coords")
-SLIDE_MATRICES = ("spatial_fov", "global", "spatial_global", "global_spatial")
+SLIDE_MATRICES = tuple(
+    prefix + name
+    for name in ("spatial_fov", "global", "spatial_global", "global_spatial", "spatial_stitched")
+    for prefix in ("", "x_")
+)
 OTHER_MATRICES = ("spatial3d", "spatial_3d", "coordinates", "coords", "xy", "x_xy")
 SPOTS_TO_COMPARE = 5_000
 
@@ -31,11 +35,12 @@ def coordinates(adata: AnnData) -> Floats:
 
     Where each field of view counts from its own corner, the slide's coordinates are given instead.
     """
-    if (stated := keys.stated(adata.uns, "spatial_key")) in adata.obsm:
+    stated = keys.stated(adata.uns, "spatial_key")
+    if stated != keys.SPATIAL and stated in adata.obsm:
         return _checked(np.asarray(adata.obsm[stated]))
     own = _matrix(adata, MATRICES)
     if own is not None:
-        whole = _on_slide(adata)
+        whole = None if adata.uns.get(keys.PLACED_AS_STATED) else _on_slide(adata)
         return whole if whole is not None and _overlays_fields(adata, own, whole) else own
     for find in (
         lambda: _on_slide(adata),

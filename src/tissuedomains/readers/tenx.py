@@ -17,7 +17,7 @@ from tissuedomains.core.limits import check_matrix
 from tissuedomains.readers.chunks import read_vector
 from tissuedomains.readers.tables import open_file, suffix
 
-STAINS, IS_INTENSITY = "Protein Expression", "is_intensity"
+STAINS = "Protein Expression"
 # Matrix Market files cannot hold the attribute.
 STAIN_FACTOR, USUAL_FACTOR = "protein_scaling_factor", 10
 
@@ -84,7 +84,7 @@ def _as_stains(adata: AnnData, factor: float) -> AnnData:
     if (is_stain := (adata.var[keys.FEATURE_TYPES] == STAINS).to_numpy()).any():
         values = adata.X.data
         np.divide(values, factor, out=values, where=is_stain[adata.X.indices])
-        adata.var[IS_INTENSITY] = is_stain
+        adata.var[keys.IS_INTENSITY] = is_stain
     return adata
 
 
