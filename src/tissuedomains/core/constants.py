@@ -13,6 +13,7 @@ SPOTS_PER_AXIS = 400
 # Scale
 SPOTS_PER_STEP = 14.0
 """A section gets one smoothing step for this many spots along its side."""
+CELL_STEPS = 4
 MOST_STEPS = 16
 FINE_SHARE = 0.5
 """The fine scale has this share of the steps for pure noise, and none for a clean component."""
@@ -45,10 +46,10 @@ KEPT_SHARE = 2 / 3
 VOTES = 32
 LEAVES = 64
 SHARPNESS = 10.0
-SIZE_POWER = 0.6
+SIZE_POWER = 0.75
 DISTINCT_GAP = 4.0
 """Groups whose whitened components differ by this squared distance are half distinct."""
-SURE_LIKENESS = 0.7
+SURE_LIKENESS = 0.65
 PRICE = 0.27
 
 # Confidence

@@ -28,6 +28,7 @@ from tissuedomains.embedding.contrast import ContrastEncoder
 from tissuedomains.methods.steps import Features
 from tissuedomains.modalities.weighting import Block, Share, stated_counts
 from tissuedomains.spatial.graph import Graph
+from tissuedomains.spatial.units import resolution
 
 
 def project(features: Features, settings: Settings, rng: Generator) -> Projection:
@@ -41,10 +42,12 @@ def project(features: Features, settings: Settings, rng: Generator) -> Projectio
     return projection
 
 
-def smoothing(sizes: Sequence[int]) -> int:
-    """The steps for sections of so many spots. Finer spots on the same tissue need more."""
-    steps = math.sqrt(np.median(sizes)) / constants.SPOTS_PER_STEP
-    return min(max(round(steps), 1), constants.MOST_STEPS)
+def smoothing(sections: Sequence[Floats]) -> int:
+    """The steps for sections with these coordinates. Finer spots on the same tissue need more."""
+    steps = math.sqrt(np.median([len(one) for one in sections])) / constants.SPOTS_PER_STEP
+    # A spot of an array already holds several cells.
+    fewest = 1 if resolution(max(sections, key=len), None).is_grid else constants.CELL_STEPS
+    return min(max(round(steps), fewest), constants.MOST_STEPS)
 
 
 def encode(scores: Floats, graph: Graph, settings: Settings, is_image: bool) -> ContrastEncoder:

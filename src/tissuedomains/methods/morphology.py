@@ -56,7 +56,7 @@ def reduce(sections: Sequence[Scored], batches: Ints, settings: Settings) -> Red
         features = Features(values, [(one, 0) for one in tissues], n_channels=1)
         projection = default.project(features, settings, stream(settings.seed, "regions"))
         scores = projection.transform(values)
-        scaled = replace(settings, smoothing=default.smoothing(sizes))
+        scaled = replace(settings, smoothing=default.smoothing([one.coordinates for one in tissues]))
         encoder = default.encode(scores, features.graph, scaled, is_image=False)
         embedding = encoder.transform(scores, features.graph, DIMENSIONS)
         three = embedding.fine[:, :3]
@@ -72,7 +72,7 @@ def cluster(reduction: Reduction, count: int, settings: Settings) -> Domains:
     """The regions of all the sections' spots, one section after another."""
     coordinates = [tissue.coordinates for tissue in reduction.tissues]
     if settings.region_clustering == "consensus":
-        steps = default.smoothing([len(own) for own in coordinates])
+        steps = default.smoothing(coordinates)
         own, embeddings = (
             replace(settings, n_domains=count, smoothing=steps),
             reduction.embeddings[:],

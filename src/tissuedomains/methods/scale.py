@@ -34,6 +34,6 @@ def chosen_scale(sections: Sequence[Scored], settings: Settings) -> tuple[int, d
             )
         steps = round((size / step) ** 2)
     if is_chosen := steps is None:
-        steps = default.smoothing([len(one.tissue.rows) for one in sections])
+        steps = default.smoothing([one.tissue.coordinates for one in sections])
     size = float(f"{step * np.sqrt(steps):.3g}")
     return steps, {"size": size, "unit": unit, "steps": steps, "chosen": is_chosen}

@@ -38,6 +38,10 @@ class Resolution:
     microns: float | None
     """Between neighbours, if the coordinates' unit is known."""
 
+    @property
+    def is_grid(self) -> bool:
+        return self.irregularity < GRID
+
     def matches(self, other: Resolution) -> bool:
         if self.microns and other.microns:
             return 1 / MATCHED_RATIO < self.microns / other.microns < MATCHED_RATIO
@@ -46,7 +50,7 @@ class Resolution:
 
     def __str__(self) -> str:
         spacing = f"{self.microns:.3g} µm apart" if self.microns else "at an unknown scale"
-        return f"{'spots on a grid' if self.irregularity < GRID else 'single cells'} {spacing}"
+        return f"{'spots on a grid' if self.is_grid else 'single cells'} {spacing}"
 
 
 def resolution(coordinates: Floats, microns_per_unit: float | None) -> Resolution:
