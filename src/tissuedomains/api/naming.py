@@ -40,9 +40,12 @@ def rename(
     changes = [renaming(result.names or (), names, key) for result in results]
     targets = [copied(one) if copy else one for one in as_list(adata)]
     for target, result, (groups, merged) in zip(targets, results, changes, strict=True):
-        before = target.obs.copy(deep=False)
+        before, colours = target.obs.copy(deep=False), target.uns.get(f"{key}_colors", ())
         update(target, ResultKeys(key_added or key), result, result.domains.regroup(groups), merged)
         follow_edit(before, ResultKeys(key), target, ResultKeys(key_added or key))
+        if len(colours) == len(groups):
+            firsts = np.unique(groups, return_index=True)[1]
+            target.uns[f"{key_added or key}_colors"] = [colours[first] for first in firsts]
     model = carried_model(results[0].record)
     renamed = model and model.regrouped(*renaming(model.names, names, key))
     carry_model(targets, ResultKeys(key_added or key), renamed)

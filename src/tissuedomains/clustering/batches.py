@@ -1,9 +1,10 @@
 """Taking batch effects out of an embedding, without moving tissue that a batch alone has.
 
 An atlas holds prototypes of the tissue. A batch is shifted as a whole so that its own landmarks
-land on them, which does not assume that it has the same domains in the same shares. A landmark
-that is still far off is new tissue, unless it resembles a prototype that the batch otherwise
-lacks. Then it is that tissue, changed by a condition, and is moved there.
+land on them, which does not assume that it has the same domains in the same shares. Any two
+blobs can be made to overlap, so a shift counts only if it also matches the structure within the
+batch. A landmark that is still far off is new tissue, unless it resembles a prototype that the
+batch otherwise lacks. Then it is that tissue, changed by a condition, and is moved there.
 """
 
 from collections.abc import Sequence
@@ -13,25 +14,14 @@ from itertools import compress
 import numpy as np
 
 from tissuedomains.clustering.kmeans import kmeans_centres
-from tissuedomains.core.arrays import Floats, Ints
+from tissuedomains.core import constants
+from tissuedomains.core.arrays import Bools, Floats, Ints
 from tissuedomains.core.parallel import spans
 from tissuedomains.embedding.fusion import Embedding
 from tissuedomains.spatial.sampling import spread_sample
 
 SAMPLE = 4000
-PROTOTYPES = 32
-LANDMARKS = 24
 SHIFT_STEPS = 10
-# Of two shifts that fit about as well, the shorter wins.
-SHIFT_PRICE = 0.02
-# Tissue is the same kind as a prototype if it has this share of what sets the prototype apart.
-LIKENESS = 0.5
-# A landmark occupies a prototype within this many times the usual squared distance.
-CHANCE = 2.5
-MOST_CHANGES = 4
-# New tissue lies beyond this many times what 99% of spots keep within, plus this share of the
-# tissue's variance, since a batch effect distorts large differences more.
-NOISE_REACH, TISSUE_REACH = 2.0, 0.3
 SPOTS_AT_A_TIME = 65536
 
 
@@ -43,6 +33,8 @@ class Atlas:
     """The mean squared distance from a spot to its prototype."""
     reach: float
     """The squared distance from every prototype at which tissue is new."""
+    is_wary: bool = False
+    """Whether a batch must show that it is like tissue. Otherwise the user has said so."""
 
     def distances(self, points: Floats) -> Floats:
         """Squared, to the nearest prototype."""
@@ -56,6 +48,8 @@ class Correction:
     changes: list[Floats]
     """Directions along which each spot goes back to its prototype. A border spot goes part way."""
     prototypes: Floats
+    is_alike: bool = True
+    """If not, nothing moves."""
 
     def moves(self, points: Floats) -> Floats:
         moves = self.shift
@@ -74,48 +68,64 @@ class Correction:
                 values[span] -= moves
 
 
-def align(embeddings: Sequence[Embedding], batches: Ints) -> Atlas:
-    """Correct the sections' embeddings in place. A lone batch stays as it is."""
+def align(embeddings: Sequence[Embedding], batches: Ints, *, is_wary: bool) -> tuple[Atlas, Bools]:
+    """Correct the sections' embeddings in place. Also returns which were too unlike the others."""
     groups = [list(compress(embeddings, batches == one)) for one in np.unique(batches)]
     samples = [_sample(np.vstack([_sample(one.coarse) for one in group])) for group in groups]
-    atlas = fit_atlas(samples)
+    atlas, unlike = _grown_atlas(samples, is_wary)
     for group, points in zip(groups, samples, strict=True) if len(groups) > 1 else ():
         correction = fit_correction(points, atlas)
         for embedding in group:
             correction.apply(embedding)
-    return atlas
+    return atlas, np.isin(batches, np.unique(batches)[unlike])
 
 
-def fit_atlas(batches: Sequence[Floats]) -> Atlas:
+def _grown_atlas(batches: Sequence[Floats], is_wary: bool) -> tuple[Atlas, list[int]]:
     """Start from a plain batch, and bring in the others one at a time.
 
     Tissue that a condition has changed lies nearest to its plain form, but not the reverse.
     """
-    ranked = sorted(batches, key=lambda points: points.var(axis=0).sum())
-    first, *others = ranked[len(ranked) // 4 :] + ranked[: len(ranked) // 4]
-    aligned = [first]
-    for points in others:
-        aligned.append(points - fit_correction(points, _atlas(aligned)).moves(points))
-    return _atlas(aligned)
+    ranked = np.argsort([points.var(axis=0).sum() for points in batches], kind="stable")
+    first, *others = np.roll(ranked, -(len(ranked) // 4)).tolist()
+    aligned, unlike = [batches[first]], []
+    for number in others:
+        correction = fit_correction(batches[number], _atlas(aligned, is_wary))
+        aligned.append(batches[number] - correction.moves(batches[number]))
+        unlike += [] if correction.is_alike else [number]
+    return _atlas(aligned, is_wary), unlike
 
 
 def fit_correction(points: Floats, atlas: Atlas) -> Correction:
-    landmarks = _centres(_sample(points), LANDMARKS)
-    correction = Correction(_shift(landmarks, atlas), [], atlas.prototypes)
-    for _ in range(MOST_CHANGES):
+    landmarks = _centres(_sample(points), constants.LANDMARKS)
+    shift = _shift(landmarks, atlas)
+    if atlas.is_wary:
+        before, after = (_squared(landmarks - one, atlas.prototypes) for one in (0, shift))
+        if np.median(after.min(axis=1)) >= (1 - constants.LEAST_GAIN) * np.median(before.min(1)):
+            shift = 0 * shift
+        if not _is_matched(after, landmarks, atlas.prototypes):
+            return Correction(0 * shift, [], atlas.prototypes, is_alike=not shift.any())
+    correction = Correction(shift, [], atlas.prototypes)
+    for _ in range(constants.MOST_CHANGES):
         if (axis := _largest_change(landmarks - correction.moves(landmarks), atlas)) is not None:
             correction.changes.append(axis)
     return correction
 
 
-def _atlas(batches: Sequence[Floats]) -> Atlas:
+def _is_matched(distances: Floats, landmarks: Floats, prototypes: Floats) -> bool:
+    """Either may have tissue that the other lacks, so one explaining the other is enough."""
+    of_batch = 1 - np.median(distances.min(axis=1)) / (landmarks.var(axis=0).sum() + 1e-30)
+    of_atlas = 1 - np.median(distances.min(axis=0)) / (prototypes.var(axis=0).sum() + 1e-30)
+    return bool(of_batch > constants.BATCH_MATCH or of_atlas > constants.ATLAS_MATCH)
+
+
+def _atlas(batches: Sequence[Floats], is_wary: bool) -> Atlas:
     points = _sample(np.vstack(batches))
-    prototypes = _centres(points, PROTOTYPES)
+    prototypes = _centres(points, constants.PROTOTYPES)
     nearest = _squared(points, prototypes).min(axis=1)
     spread = float(np.max([nearest.mean(), 1e-3 * points.var(axis=0).sum(), 1e-12]))
-    reach = NOISE_REACH * max(float(np.quantile(nearest, 0.99)), spread)
-    reach += TISSUE_REACH * float(points.var(axis=0).sum())
-    return Atlas(points.mean(axis=0), prototypes, spread, reach)
+    reach = constants.NOISE_REACH * max(float(np.quantile(nearest, 0.99)), spread)
+    reach += constants.TISSUE_REACH * float(points.var(axis=0).sum())
+    return Atlas(points.mean(axis=0), prototypes, spread, reach, is_wary)
 
 
 def _shift(landmarks: Floats, atlas: Atlas) -> Floats:
@@ -123,12 +133,12 @@ def _shift(landmarks: Floats, atlas: Atlas) -> Floats:
     gaps = landmarks[:, None] - atlas.prototypes
     trials = gaps.reshape(-1, gaps.shape[2])
     trials = np.vstack([trials, landmarks.mean(axis=0) - atlas.mean, 0 * atlas.mean])
-    for n_kept in (len(trials), *[LANDMARKS] * SHIFT_STEPS):
+    for n_kept in (len(trials), *[constants.LANDMARKS] * SHIFT_STEPS):
         trials = trials[:n_kept]
         distances = _squared(trials, gaps.reshape(-1, gaps.shape[2])).reshape(-1, *gaps.shape[:2])
         misfit = 1 + distances.min(axis=2) / atlas.spread
         costs = np.log(misfit).mean(axis=1)
-        costs += SHIFT_PRICE * np.log1p(np.square(trials).sum(axis=1) / atlas.spread)
+        costs += constants.SHIFT_PRICE * np.log1p(np.square(trials).sum(axis=1) / atlas.spread)
         matched = gaps[np.arange(len(gaps)), distances.argmin(axis=2)]
         weights = (1 / misfit) / (1 / misfit).sum(axis=1, keepdims=True)
         trials = np.einsum("tl,tld->td", weights, matched)[np.argsort(costs, kind="stable")]
@@ -139,9 +149,9 @@ def _largest_change(landmarks: Floats, atlas: Atlas) -> Floats | None:
     """The direction in which the most changed tissue has left its prototype."""
     distances = _squared(landmarks, atlas.prototypes)
     nearest, misfits = distances.argmin(axis=1), distances.min(axis=1)
-    is_vacant = distances.min(axis=0) > CHANCE * (atlas.spread + np.median(misfits))
+    is_vacant = distances.min(axis=0) > constants.CHANCE * (atlas.spread + np.median(misfits))
     own, theirs = landmarks - atlas.mean, atlas.prototypes[nearest] - atlas.mean
-    is_alike = np.vecdot(own, theirs) > LIKENESS * np.vecdot(theirs, theirs)
+    is_alike = np.vecdot(own, theirs) > constants.SAME_KIND * np.vecdot(theirs, theirs)
     if not (sizes := misfits * (is_alike & is_vacant[nearest])).any():
         return None
     return (own - theirs)[sizes.argmax()] / np.sqrt(sizes.max())

@@ -18,6 +18,7 @@ from tissuedomains.readers.samples import NO_COLUMN
 
 Facts = Mapping[str, str | None]
 EACH_SAMPLE, USUAL_BATCH, USUAL_CONDITION, USUAL_DONOR = "sample", "batch", "condition", "donor"
+LIKE_SAMPLES = "auto"
 DONOR_WORDS = (USUAL_DONOR, "patient", "subject", "participant", "individual")
 ANIMAL_WORDS = ("mouse", "animal", "rat", "embryo")
 ID_ENDINGS = ("", "_id", "id", "-id", "_no", "_no_", "_nr", "_number", "_#", "_name", "_code")
@@ -28,7 +29,9 @@ PRESENT = 0.005
 
 def columns_in_use(settings: Settings) -> dict[str, str]:
     """The column for each role. The usual name serves where the user named none."""
-    batch = USUAL_BATCH if settings.batch in (EACH_SAMPLE, NO_COLUMN) else settings.batch
+    batch = (
+        USUAL_BATCH if settings.batch in (LIKE_SAMPLES, EACH_SAMPLE, NO_COLUMN) else settings.batch
+    )
     return {
         "batch": batch,
         "condition": settings.condition or USUAL_CONDITION,
@@ -44,7 +47,8 @@ def design_columns(settings: Settings) -> list[str]:
 
 def design_table(names: Sequence[str], facts: Sequence[Facts], settings: Settings) -> pd.DataFrame:
     """Samples × the columns that all of them fill. A column that the user named must be one."""
-    named = [settings.batch, settings.condition, settings.donor, *settings.covariates]
+    batch = None if settings.batch == LIKE_SAMPLES else settings.batch
+    named = [batch, settings.condition, settings.donor, *settings.covariates]
     known = {name for one in facts for name in one}
     columns = [name for name in design_columns(settings) if name in known or name in named]
     table = pd.DataFrame(list(facts), pd.Index(names, name="sample"), columns)
@@ -117,7 +121,7 @@ def batch_codes(
     table = check_design(names, facts, settings, progress)
     if settings.batch == NO_COLUMN:
         return np.zeros(len(names), int)
-    if settings.batch == EACH_SAMPLE:
+    if settings.batch in (LIKE_SAMPLES, EACH_SAMPLE):
         return np.arange(len(names))
     return pd.factorize(table[settings.batch])[0]
 

@@ -31,6 +31,24 @@ HISTOLOGY_SHARE = 0.03
 """Folds, tears and uneven staining are the strongest patterns in most H&E."""
 DISTINCT_LEVELS = 0.6
 
+# Batches
+PROTOTYPES = 32
+LANDMARKS = 24
+SHIFT_PRICE = 0.02
+"""Of two shifts that fit about as well, the shorter wins."""
+BATCH_MATCH = 0.75
+ATLAS_MATCH = 0.5
+"""A shift must explain these shares of the variation within either. A rich atlas explains much."""
+LEAST_GAIN = 0.1
+SAME_KIND = 0.5
+"""Tissue is of a prototype's kind if it has this share of what sets the prototype apart."""
+CHANCE = 2.5
+"""A landmark occupies a prototype within this many times the usual squared distance."""
+MOST_CHANGES = 4
+NOISE_REACH = 2.0
+TISSUE_REACH = 0.3
+"""New tissue lies beyond a multiple of the noise, plus a share of the tissue's variance."""
+
 # Ensemble
 STATES = 30
 FLATTENING = 0.7

@@ -55,7 +55,12 @@ class Samples(TypedDict, total=False):
     sample_key: Annotated[
         Column | None, About(None, "The column of obs that tells samples apart, or none.")
     ]
-    batch: Annotated[Column, About("sample", "Correct each value of this column, or none.")]
+    batch: Annotated[
+        Column,
+        About(
+            "auto", "What to align: like samples (auto), each sample, a column's values, or none."
+        ),
+    ]
     condition: Annotated[
         Column | None, About(None, "The column to compare by, if it is not called condition.")
     ]

@@ -1,5 +1,7 @@
 """Several modalities' components, side by side."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

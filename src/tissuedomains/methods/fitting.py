@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from tissuedomains.clustering.batches import align
+from tissuedomains.clustering.batches import Atlas, align
 from tissuedomains.clustering.partition import Classifier, sample_of
 from tissuedomains.clustering.states import States
 from tissuedomains.cohort.cohort import Cohort
-from tissuedomains.cohort.design import note_absent_domains
+from tissuedomains.cohort.design import LIKE_SAMPLES, note_absent_domains
 from tissuedomains.cohort.scoring import Reducers, Scored, score
 from tissuedomains.cohort.survey import Survey, survey_all
 from tissuedomains.cohort.tissue import Tissue
-from tissuedomains.core.arrays import Ints
+from tissuedomains.core.arrays import Bools, Ints
 from tissuedomains.core.cache import digest
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.parallel import stream
@@ -31,12 +31,16 @@ from tissuedomains.methods.labelling import Labelling
 from tissuedomains.methods.model import Model
 from tissuedomains.methods.scale import chosen_scale
 from tissuedomains.methods.steps import Features, Method
-from tissuedomains.methods.strands import embed, fit_strands, owners
+from tissuedomains.methods.strands import Strand, embed, fit_strands, owners
 from tissuedomains.modalities.modality import IMAGE
 from tissuedomains.modalities.reduction import ImageReducer, Reducer, fit_normaliser
 from tissuedomains.spatial.sampling import pooled_sample
 
 METHODS: dict[str, Method] = {"default": default, "paper": proust}
+UNLIKE = (
+    "{} shared too little structure with the other samples to tell a batch effect from other "
+    "tissue, and stayed uncorrected. If it is the same tissue, give --batch sample."
+)
 STATE_SAMPLE = 4000
 MOST_AUTOMATIC = 15
 SPOTS_PER_AUTOMATIC_DOMAIN = 10
@@ -54,18 +58,26 @@ def fit(cohort: Cohort) -> tuple[Model, dict[str, Labelling]]:
     cohort.release()
     steps, size = chosen_scale(sections, settings)
     scaled = replace(settings, smoothing=steps)
-    strands, decided = fit_strands(
-        method, {**reducers, **image}, sections, batches, scaled, progress
-    )
-    embeddings = []
-    with progress.stage("smoothing"):
-        for section in progress.track(sections, len(sections)):
-            embeddings.append(embed(strands, section))
-            section.modalities.clear()
-    if all((one.local == embeddings[0].local[0]).all() for one in embeddings):
-        raise InputError("Every spot has the same values, so there are no domains.")
-    with progress.stage("batches"):
-        atlas = align(embeddings, batches)
+
+    def encoded(within: Ints) -> tuple[dict[str, Strand], Any, list[Embedding], Atlas, Bools]:
+        every = {**reducers, **image}
+        strands, decided = fit_strands(method, every, sections, within, scaled, progress)
+        with progress.stage("smoothing"):
+            embeddings = [embed(strands, one) for one in progress.track(sections, len(sections))]
+        if all((one.local == embeddings[0].local[0]).all() for one in embeddings):
+            raise InputError("Every spot has the same values, so there are no domains.")
+        with progress.stage("batches"):
+            atlas, unlike = align(embeddings, batches, is_wary=settings.batch == LIKE_SAMPLES)
+        return strands, decided, embeddings, atlas, unlike
+
+    strands, decided, embeddings, atlas, unlike = encoded(batches)
+    if unlike.mean() >= 1 / 2:
+        # What sets these sections apart is their tissue, so the components should show it.
+        strands, decided, embeddings, atlas, _ = encoded(0 * batches)
+    if unlike.any():
+        progress.note(UNLIKE.format(examples(np.array(cohort.names)[unlike], 8)))
+    for section in sections:
+        section.modalities.clear()
     with progress.stage("clustering"):
         tissues = [one.tissue for one in sections]
         states, classifier, scores = fit_classifier(method, embeddings, tissues, scaled)

@@ -56,13 +56,15 @@ def reduce(sections: Sequence[Scored], batches: Ints, settings: Settings) -> Red
         features = Features(values, [(one, 0) for one in tissues], n_channels=1)
         projection = default.project(features, settings, stream(settings.seed, "regions"))
         scores = projection.transform(values)
-        scaled = replace(settings, smoothing=default.smoothing([one.coordinates for one in tissues]))
+        scaled = replace(
+            settings, smoothing=default.smoothing([one.coordinates for one in tissues])
+        )
         encoder = default.encode(scores, features.graph, scaled, is_image=False)
         embedding = encoder.transform(scores, features.graph, DIMENSIONS)
         three = embedding.fine[:, :3]
     embeddings = [embedding.rows(span) for span in map(slice, [0, *ends[:-1]], ends, strict=True)]
     if settings.reduction != "umap" and np.ptp(batches):
-        align(embeddings, batches)
+        align(embeddings, batches, is_wary=False)
     low, high = np.percentile(three, [1, 99], axis=0)
     colours = ((three - low) / np.maximum(high - low, 1e-12)).clip(0, 1)
     return Reduction(embeddings, np.split(colours, ends[:-1]), tissues)

@@ -1,5 +1,7 @@
 """Distances of a section in its own coordinates."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
