@@ -189,3 +189,12 @@ def test_compare_reads_outlines_in_the_pixels_of_the_runs_scan(three, tmp_path):
     td.write_results(adata, tmp_path / "out", plots="none")
     scores = td.compare_labels([tmp_path / "out", tmp_path / "out/exports/qupath.geojson"])
     assert scores["ari"].item() > 0.95
+
+
+def test_one_misplaced_spot_leaves_the_areas_as_they_were(fitted):
+    moved = fitted.copy()
+    moved.obsm["spatial"] = moved.obsm["spatial"].astype(float)
+    moved.obsm["spatial"][0] = 1e9
+    usual, found = (td.measure_domains(one).domains["area"] for one in (fitted, moved))
+    np.testing.assert_allclose(found, usual, rtol=0.08)
+    assert len(td.find_structures(moved)) <= len(td.find_structures(fitted.copy())) + 1

@@ -20,6 +20,8 @@ REACH, EDGE = 1.5, 0.6
 PROBES, FEWEST_PROBES = 5000, 20
 # A label has its own spacing between these multiples of the section's.
 LOOSE, LOOSEST = 1.2, 4
+# So few spots, so many of the tissue's widths away, are misplaced.
+STRAY_SHARE, STRAY_WIDTHS = 0.005, 5
 # A staircase is 4/π times as long as its line, averaged over directions.
 STAIRCASE = np.pi / 4
 
@@ -32,6 +34,8 @@ class Territory:
     pixel: float
     spacing: float
     """The usual distance from a spot to its fourth neighbour."""
+    bounds: Floats
+    """The lowest and highest coordinates. A stray spot is drawn in to them."""
 
     @cached_property
     def crossings(self) -> tuple[Ints, Ints]:
@@ -42,7 +46,9 @@ class Territory:
 
     def pixels_of(self, coordinates: Floats) -> Ints:
         """Places in the flat raster."""
-        columns, rows = np.rint((coordinates - self.origin) / self.pixel).astype(int).T
+        columns, rows = (
+            np.rint((coordinates.clip(*self.bounds) - self.origin) / self.pixel).astype(int).T
+        )
         return rows * self.codes.shape[1] + columns
 
     def areas(self, count: int) -> Floats:
@@ -76,7 +82,7 @@ class Territory:
         is_far = np.ones(np.ptp(both, axis=1) + 1, bool)
         is_far[*border - corner] = False
         nearest = _feature_transform(is_far)[:, *own - corner] + corner
-        offsets = nearest[::-1].T * self.pixel + self.origin - coordinates
+        offsets = nearest[::-1].T * self.pixel + self.origin - coordinates.clip(*self.bounds)
         distances = np.hypot(*offsets.T) + self.pixel / 2
         return distances, nearest[0] * self.codes.shape[1] + nearest[1]
 
@@ -86,6 +92,7 @@ def territory(coordinates: Floats, labels: Ints, parts: Ints | None = None) -> T
 
     With `parts`, which divide the labels, the same areas carry those codes instead.
     """
+    coordinates = coordinates.clip(*(bounds := _bounds(coordinates)))
     usual, spacings = _spacings(coordinates, labels)
     if parts is not None:
         spacings, labels = spacings[labels_of_parts(labels, parts)], parts
@@ -114,7 +121,7 @@ def territory(coordinates: Floats, labels: Ints, parts: Ints | None = None) -> T
         spacing = ndimage.maximum_filter(spacing, 2 * int(spacings.max()) + 1)
     beyond, depths = _nearest(squared > (REACH * spacing) ** 2)
     codes[(depths <= ((REACH - EDGE) * spacing.take(beyond)) ** 2) & (squared > 0)] = -1
-    return Territory(codes, origin, float(pixel), usual)
+    return Territory(codes, origin, float(pixel), usual, bounds)
 
 
 def labels_of_parts(labels: Ints, parts: Ints) -> Ints:
@@ -122,6 +129,14 @@ def labels_of_parts(labels: Ints, parts: Ints) -> Ints:
     found = np.full(parts.max() + 2, -1)
     found[parts] = labels
     return found
+
+
+def _bounds(coordinates: Floats) -> Floats:
+    """One misplaced spot would otherwise leave the tissue a few pixels of the raster."""
+    probes = coordinates[even_rows(len(coordinates), 10 * PROBES)]
+    low, high = np.quantile(probes, [STRAY_SHARE, 1 - STRAY_SHARE], axis=0, method="nearest")
+    reach = STRAY_WIDTHS * (high - low).max() or np.inf
+    return np.array([low - reach, high + reach])
 
 
 def _spacings(coordinates: Floats, labels: Ints) -> tuple[float, Floats]:

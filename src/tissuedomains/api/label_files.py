@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from tissuedomains.analysis.agreement import dice, score
-from tissuedomains.clustering.count import silhouettes
 from tissuedomains.core.arrays import Floats
 from tissuedomains.core.errors import InputError, examples, reading
 from tissuedomains.core.keys import LABELS, RESULT_FILE, ResultKeys
@@ -19,6 +18,9 @@ from tissuedomains.readers.barcodes import match_barcodes
 from tissuedomains.readers.labels import read_labelling
 from tissuedomains.readers.numerals import numbers
 from tissuedomains.readers.outlines import is_geojson, labels_from_outlines
+from tissuedomains.spatial.sampling import even_rows
+
+SILHOUETTE_SPOTS = 4000
 
 
 def compare_labels(
@@ -135,6 +137,12 @@ def _embedding(path: Path, spots: pd.DataFrame, *, required: bool) -> pd.DataFra
 
 
 def _silhouette(points: pd.DataFrame | None, labels: pd.Series) -> float:
-    if points is None or (known := labels.reindex(points.index).dropna()).nunique() < 2:
+    if points is None:
         return np.nan
-    return silhouettes(points.loc[known.index].to_numpy(), [pd.factorize(known)[0]])[0]
+    from sklearn.metrics import silhouette_score
+
+    known = labels.reindex(points.index).dropna()
+    known = known.iloc[even_rows(len(known), SILHOUETTE_SPOTS)]
+    if not 1 < known.nunique() < len(known):
+        return np.nan
+    return float(silhouette_score(points.loc[known.index], pd.factorize(known)[0]))
