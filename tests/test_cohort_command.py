@@ -86,7 +86,9 @@ def test_a_sheet_gives_every_cohort_output(results, sections):
 def test_names_carry_through_the_model_to_new_sections(study, results, tmp_path, monkeypatch):
     monkeypatch.setattr("tissuedomains.core.errors.find_spec", lambda name: None)
     (tmp_path / "names.csv").write_text("domain,name\n1,top\n2,top\n")
-    renamed = command("rename", results, tmp_path / "names.csv", "-o", tmp_path / "named")
+    renamed = command(
+        "rename", results, tmp_path / "names.csv", "-o", tmp_path / "named", "--plots", "none"
+    )
     assert "tissuedomains[conditions]" in renamed.stderr
     assert pd.read_csv(tmp_path / "named/tables/share_tests.csv")["domain"].tolist() == [
         "top",
@@ -94,7 +96,10 @@ def test_names_carry_through_the_model_to_new_sections(study, results, tmp_path,
         "4",
     ]
     assert (
-        command("predict", tmp_path / "named", study / "e", "-o", tmp_path / "new").exit_code == 0
+        command(
+            "predict", tmp_path / "named", study / "e", "-o", tmp_path / "new", "--labels-only"
+        ).exit_code
+        == 0
     )
     table, truth = (
         pd.read_csv(tmp_path / "new/domains.csv", dtype=str),

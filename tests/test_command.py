@@ -70,7 +70,7 @@ def test_options_reach_the_settings(source, out):
 
 
 def test_auto_shows_the_runners_up_and_recut_nests(source, out, tmp_path):
-    assert "Runners-up" in command("run", source, "-o", out).stdout
+    assert "Runners-up" in command("run", source, "-o", out, "--plots", "none").stdout
     assert (
         command("recut", out, "--domains", 2, "-o", tmp_path / "two", "--labels-only").exit_code
         == 0
@@ -104,7 +104,7 @@ def test_a_failure_leaves_nothing(source, out, options, message):
 
 
 def test_results_are_replaced_only_on_request_and_only_our_own(source, out):
-    command("run", source, "-o", out, "--domains", 2)
+    command("run", source, "-o", out, "--domains", 2, "--plots", "none")
     (out / "notes.txt").write_text("mine")
     before = contents(out)
     assert "--overwrite" in command("run", source, "-o", out).stderr

@@ -86,3 +86,13 @@ def test_the_tissuumaps_project_is_valid_and_holds_no_markup(named):
     colours = json.loads(project.marker_files[0].expected_header.cb_gr_dict)
     assert set(markers["domain"]) == set(colours)
     assert "<" not in text + "".join(colours)
+
+
+def test_plot_draws_a_stored_result_for_a_paper(found, tmp_path):
+    options = ["--plots", "domains", "--figures", "svg,pdf", "--figure-width", 50.8, "--dpi", 100]
+    done = command("plot", found, "-o", tmp_path, *options, "--palette", "2=#123456")
+    assert done.exit_code == 0
+    assert {path.name for path in tmp_path.iterdir()} == {"domains.svg", "domains.pdf", "run.json"}
+    drawing = (tmp_path / "domains.svg").read_text(encoding="utf-8")
+    assert 'width="144pt"' in drawing
+    assert "#123456" in drawing

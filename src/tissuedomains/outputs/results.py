@@ -34,8 +34,6 @@ from tissuedomains.outputs.run import (
     write_labels,
     write_record,
 )
-from tissuedomains.outputs.stored import read_results as read_results
-from tissuedomains.outputs.stored import result_key as result_key
 from tissuedomains.outputs.stored import sections_of, task_of
 from tissuedomains.plotting.colours import colours_of, label_names
 from tissuedomains.readers import spots

@@ -142,7 +142,9 @@ class SpotImage(AxesImage):
         ax = self.axes
         left, bottom = np.round(ax.bbox.get_points()[0] * magnification)
         width, height = (
-            np.maximum(np.round(ax.bbox.size * magnification + 1e-3), 1).astype(int).tolist()
+            np.maximum(np.round(np.multiply(ax.bbox.size, magnification) + 1e-3), 1)
+            .astype(int)
+            .tolist()
         )
         (x0, y0), (x1, y1) = ax.viewLim.get_points()
         across, up = width / (x1 - x0), height / (y1 - y0)
