@@ -111,9 +111,8 @@ class Refiner:
             steering = guided.steer(self.evidence, unguided, codes, homes, n_domains)
             if not are_fixed:
                 steering = replace(steering, marks=np.full_like(codes, -1))
-            return Update(
-                self.rows, marks, Base(labels, domains), steering, guided.scores(steering)
-            )
+            scores = guided.scores(steering)
+        return Update(self.rows, self.stored.graph, marks, Base(labels, domains), steering, scores)
 
     def _means_domain(self, name: str, marked: Bools, inside: Bools) -> bool:
         """A number that is mostly marked away from its domain is the user's name for another."""

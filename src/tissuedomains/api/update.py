@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tissuedomains.clustering.confidence import confidence
 from tissuedomains.clustering.discriminant import softmax
 from tissuedomains.clustering.hierarchy import Domains
 from tissuedomains.clustering.suggestions import suggest
 from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.parallel import own_threads
 from tissuedomains.methods import guided
+from tissuedomains.spatial.graph import Graph
 
 SUGGESTIONS = 10
 # Turns scores into probabilities.
@@ -35,6 +37,7 @@ class Update:
 
     rows: Ints
     """The row of each spot that has a domain, in the order of `scores`."""
+    graph: Graph
     marks: pd.Categorical
     base: Base
     steering: guided.Steering
@@ -82,8 +85,10 @@ class Update:
 
     @cached_property
     def confidence(self) -> Floats:
-        labels, probabilities = self.domains.labels, self.domains.probabilities
-        return self._for_all_rows(probabilities[labels, np.arange(len(labels))], np.nan)
+        with own_threads():
+            found = confidence(self.domains, self.graph, np.zeros((len(self.rows), 0)))
+        found[self.steering.marks >= 0] = 1
+        return self._for_all_rows(found.astype(np.float32), np.nan)
 
     @property
     def fixed_marks(self) -> pd.Categorical:

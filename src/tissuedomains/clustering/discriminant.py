@@ -10,10 +10,10 @@ from tissuedomains.core.arrays import Floats, Sparse
 from tissuedomains.spatial.smoothing import smooth
 
 # Added to the variance of each column, and more for a modality of little weight.
-LOCAL_RIDGE, WIDE_RIDGE = 0.002, 0.0035
+LOCAL_RIDGE, WIDE_RIDGE = 0.0012, 0.0045
 # At a large scale one spot's values say less about its domain.
-WEIGHT, WEIGHT_GROWTH = 0.9, 0.3
-SMOOTHING_STEPS, EVEN_SCALE, STEEPNESS = 8, 0.37, 5.0
+WEIGHT, WEIGHT_GROWTH = 0.9, 0.4
+SMOOTHING_STEPS, EVEN_SCALE, STEEPNESS = 8, 0.37, 8.0
 
 
 @dataclass(frozen=True)

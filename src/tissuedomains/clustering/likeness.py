@@ -13,13 +13,13 @@ type Rows = Ints | slice
 type Kernel = Callable[[Rows, Ints], Floats]
 
 # Each term's height, and how fast it falls with the squared distance.
-VOTES, DOMAINS = 0.65, 0.75
-LOCAL, LOCAL_FALL = 2.8, 0.6
-FINE, FINE_FALL = 1.2, 3.0
-PLACE, PLACE_FALL, WIDE_FALL = 0.7, 0.5, 0.17
+VOTES, DOMAINS = 1.0, 0.7
+LOCAL, LOCAL_FALL = 2.7, 1.2
+FINE, FINE_FALL = 0.9, 3.5
+PLACE, PLACE_FALL, WIDE_FALL = 0.6, 0.8, 0.12
 # Place counts this many times more for each step of the scale.
 PLACE_GROWTH = 6.0
-NEAR_PLACE, NEAR_WIDE, NEAR_SCORES = 0.5, 0.5, 3.2
+NEAR_PLACE, NEAR_WIDE, NEAR_SCORES = 0.6, 0.4, 4.5
 # Smaller exponents would only produce denormal numbers, which are slow.
 LOWEST_EXPONENT = -30
 SPOTS_AT_A_TIME = 1024

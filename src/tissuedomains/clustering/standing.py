@@ -5,15 +5,19 @@ import numpy as np
 from tissuedomains.clustering.evidence import Evidence
 from tissuedomains.clustering.kmeans import one_hot
 from tissuedomains.clustering.strokes import Strokes
-from tissuedomains.core.arrays import Bools, Floats, Ints
+from tissuedomains.core.arrays import Bools, Floats, Ints, Sparse
 from tissuedomains.spatial.sampling import even_rows
 
-# A domain whose votes have this cosine with a name's is that tissue. Far less will do once there
-# are as many names as domains.
-ALIKE, ALIKE_WITH_ENOUGH_NAMES = 0.6, 0.12
-# A name also takes a domain that holds this share of its marks, if they are typical of it.
-FOOTHOLD, TYPICAL = 0.15, 0.8
+# A domain is marked tissue if a mix of the names' votes has this cosine with its own. The bar
+# falls as the names take more of the tissue, and is lowest once there are as many as domains.
+BAR, HIGHEST_BAR, LOW_BAR, LOWEST_BAR = 1.35, 0.9, 0.6, 0.3
+# A name takes its main domain, and any that holds this share of its marks, if they are typical of it.
+FOOTHOLD, TYPICAL = 0.15, 0.85
+# So many marks follow a border if under this share of their surroundings is their own domain, and
+# no domain has this share of them.
+BORDER_STEPS, LONG, SHALLOW, ONE_SIDED = 3, 12, 0.72, 0.75
 MOSTLY_MARKED = 0.5
+MIXING_STEPS = 20
 
 
 def standing_classes(
@@ -35,9 +39,16 @@ def standing_classes(
     is_open = is_present & (classes < 0) & ~_is_mostly_marked(evidence, labels, new[marks], count)
     rows = evidence.sample(np.unique(labels, return_index=True)[1])
     means = _direction(one_hot(labels[rows], count) @ evidence.votes[rows])
-    alike = _resemblance(evidence.votes, means, labels, strokes.where(new[strokes.names]))
     has_enough = len(homes) >= is_present.sum()
-    stands = is_open & (alike < (ALIKE_WITH_ENOUGH_NAMES if has_enough else ALIKE))
+    claims = strokes.where(new[strokes.names])
+    if not has_enough:
+        claims = claims.where(~_follows_a_border(evidence.smoother, labels, claims)[claims.names])
+    is_taken, examples = _taken(evidence.votes, means, labels, claims)
+    is_taken |= is_present & (classes < 0) & ~is_open
+    alike = _resemblance(means, np.vstack([examples, means[is_taken]]))
+    bar = np.clip(BAR - np.mean(is_taken[labels[rows]]), LOW_BAR, HIGHEST_BAR)
+    stands = is_open & (alike < (LOWEST_BAR if has_enough else bar))
+    alike += is_taken
     if n_domains is not None:
         wanted = n_domains - len(homes)
         ranks = np.argsort(np.argsort(np.where(is_open, alike, np.inf)))
@@ -55,18 +66,42 @@ def _is_mostly_marked(evidence: Evidence, labels: Ints, is_marked: Bools, count:
     return (marked > MOSTLY_MARKED * np.maximum(sizes, sizes.mean(axis=0) / 5)).any(axis=0)
 
 
-def _resemblance(votes: Floats, means: Floats, labels: Ints, marks: Strokes) -> Floats:
-    """How like each domain the likest name is. A name's main domain gets more than 1."""
-    alike = np.zeros(len(means))
+def _follows_a_border(smoother: Sparse, labels: Ints, marks: Strokes) -> Bools:
+    """Which names are drawn between domains. They ask for a band there, not for both domains."""
+    around = smoother[marks.rows]
+    for _ in range(BORDER_STEPS - 1):
+        around = around @ smoother
+    edges = around.tocoo()
+    is_same = labels[edges.col] == labels[marks.rows[edges.row]]
+    sizes = np.bincount(marks.names).clip(1)
+    depths = np.bincount(marks.names[edges.row], edges.data * is_same, len(sizes)) / sizes
+    cells = np.zeros((len(sizes), labels.max() + 1))
+    np.add.at(cells, (marks.names, labels[marks.rows]), 1)
+    return (sizes >= LONG) & (depths < SHALLOW) & (cells.max(axis=1) < ONE_SIDED * sizes)
+
+
+def _taken(votes: Floats, means: Floats, labels: Ints, marks: Strokes) -> tuple[Bools, Floats]:
+    """The domains that names take outright, and each name's mean votes."""
+    is_taken, examples = np.zeros(len(means), bool), [means[:0]]
     for name in np.unique(marks.names):
         rows = marks.rows[marks.names == name]
         inside = one_hot(labels[rows], len(means))
         sums, shares = inside @ votes[rows], inside.mean(axis=1)
-        own = means @ _direction(sums.sum(axis=0))
-        own[(shares >= FOOTHOLD) & (np.vecdot(_direction(sums), means) >= TYPICAL)] = 1
-        own[(shares + 1e-3 * own).argmax()] += 1
-        alike = np.maximum(alike, own)
-    return alike
+        typicality = np.vecdot(_direction(sums), means)
+        is_taken |= (shares >= FOOTHOLD) & (typicality >= TYPICAL)
+        is_taken[(shares + 1e-3 * typicality).argmax()] = True
+        examples.append(_direction(sums.sum(axis=0, keepdims=True)))
+    return is_taken, np.vstack(examples)
+
+
+def _resemblance(means: Floats, examples: Floats) -> Floats:
+    """The cosine with the likest mix of the examples, so that a border between two is like them."""
+    products, targets = examples @ examples.T, examples @ means.T
+    mix = np.zeros_like(targets)
+    for _ in range(MIXING_STEPS):
+        for row, own in enumerate(products):
+            mix[row] = (mix[row] + targets[row] - own @ mix).clip(0)
+    return np.sqrt(np.vecdot(mix.T, targets.T).clip(0))
 
 
 def _merged(means: Floats, count: int) -> Ints:

@@ -7,17 +7,19 @@ import numpy as np
 
 from tissuedomains.clustering.discriminant import Learner, smoothed, softmax
 from tissuedomains.clustering.evidence import Evidence
-from tissuedomains.clustering.likeness import Likeness, kernel_ridge
+from tissuedomains.clustering.likeness import Likeness, Rows, kernel_ridge
 from tissuedomains.clustering.standing import standing_classes, typical_spots
 from tissuedomains.clustering.strokes import Strokes, find_strokes
 from tissuedomains.clustering.tuning import tuned
 from tissuedomains.core.arrays import Floats, Ints
 
-SPREAD_PENALTY, CORRECTION_PENALTY = 4.0, 0.45
+SPREAD_PENALTY, CORRECTION_PENALTY = 5.0, 0.3
+CORRECTION, CORRECTION_GROWTH = 0.45, 2.5
 ROUNDS = 3
+FLOOR=.25
 # The weights of three log-odds: the spread marks, the unguided domain, and the spot's values.
-BY_MARKS, BY_DOMAIN = 7.0, 0.7
-SPREAD_SHARE = 0.17
+BY_MARKS, BY_DOMAIN = 5.5, 1.5
+SPREAD_SHARE = 0.37
 ANCHORS = 6
 FOLDS, LEFT_OUT_SPOTS = 5, 4000
 
@@ -45,7 +47,7 @@ class Steering:
     def examples(self) -> tuple[Ints, Floats]:
         """The rows and one-hot classes of the marks, and of typical spots of standing domains."""
         rows, classes = [self.strokes.rows], [self.strokes.names]
-        for code in np.flatnonzero(self.classes >= 0):
+        for code in np.flatnonzero(self.classes >= 0).tolist():
             members, is_free = self.likeness.members, self.marks < 0
             rows.append(typical_spots(members, self.unguided, is_free, code, ANCHORS))
             classes.append(np.full(len(rows[-1]), self.classes[code]))
@@ -71,13 +73,10 @@ def scores(steering: Steering) -> Floats:
     found = smoothed(_learn(steering, spread), likeness.evidence.smoother, likeness.scale)
     found *= 1 - SPREAD_SHARE
     found += SPREAD_SHARE * (spread + even)
-    kernel = likeness.nearby(found)
-    found = _with_standing_domains(found, steering)
     misses = (targets - found[rows]) * (steering.marks[rows] >= 0)[:, None]
-    found += (
-        0.5 * 2.8**likeness.scale * kernel_ridge(kernel, rows, misses, CORRECTION_PENALTY, size)
-    )
-    return _with_marks(found, steering.marks)
+    misses *= CORRECTION * CORRECTION_GROWTH**likeness.scale
+    found += kernel_ridge(likeness.nearby(found), rows, misses, CORRECTION_PENALTY, size)
+    return _with_marks(_with_standing_domains(found, steering), steering.marks)
 
 
 def _learn(steering: Steering, spread: Floats) -> Floats:
@@ -86,27 +85,30 @@ def _learn(steering: Steering, spread: Floats) -> Floats:
     sample = evidence.sample(steering.examples[0])
     learner, memberships = Learner(likeness, sample), softmax(BY_MARKS * spread[sample])
     domains = np.eye(likeness.members.shape[1], dtype=np.float32)[steering.unguided[sample]]
-    for rows in [*[sample] * (ROUNDS - 1), slice(None)]:
+    # The unguided fit counts for less as the strokes grow in number.
+    n_strokes = len(np.unique(steering.strokes.strokes)) + (steering.classes >= 0).sum()
+    by_domain = BY_DOMAIN * likeness.trust * max(float(steering.count / n_strokes), FLOOR)
+    for turn in range(1, ROUNDS + 1):
+        rows: Rows = sample if turn < ROUNDS else slice(None)
         memberships = _with_marks(memberships, steering.marks[sample])
         overlaps = domains.T @ memberships
         overlaps /= overlaps.sum(axis=1, keepdims=True).clip(1e-3)
         odds = learner.fit(memberships)(evidence.local[rows], evidence.wide[rows])
-        odds += likeness.members[rows] @ (BY_DOMAIN * likeness.trust * np.log(overlaps + 0.005))
+        odds += likeness.members[rows] @ (by_domain * np.log(overlaps + 0.005))
         memberships = softmax(odds + BY_MARKS * spread[rows])
     return memberships
 
 
 def _with_standing_domains(found: Floats, steering: Steering) -> Floats:
     """A standing domain yields to another only if a mark in it says so."""
-    if not (steering.classes >= 0).any():
-        return found
-    found, marks = found.copy(), steering.strokes
+    marks = steering.strokes
     for code in np.flatnonzero(steering.classes >= 0):
         rivals = marks.names[steering.unguided[marks.rows] == code]
-        barred = np.setdiff1d(steering.classes, [-1, steering.classes[code], *rivals])
         rows = np.flatnonzero(steering.unguided == code)
-        found[rows, steering.classes[code]] += found[np.ix_(rows, barred)].sum(axis=1)
-        found[np.ix_(rows, barred)] = 0
+        barred = np.setdiff1d(steering.classes, [-1, *rivals])
+        best = found[rows].max(axis=1, where=np.isin(np.arange(steering.count), barred), initial=0)
+        own = steering.classes[code]
+        found[rows, own] = np.maximum(found[rows, own], best + 1e-3)
     return found
 
 

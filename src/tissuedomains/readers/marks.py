@@ -121,10 +121,8 @@ def _only(sample: str, spots: Spots, source: object) -> Spots:
 
 
 def _from_file(path: Path, spots: Spots) -> Iterator[pd.DataFrame]:
-    if (stem := path.name.removesuffix(".gz").removesuffix(path.suffix)) in spots:
-        named = {stem: spots[stem]}
-    else:
-        named = spots
+    stem = Path(path.name.removesuffix(".gz")).stem
+    named = {stem: spots[stem]} if stem in spots else spots
     if is_geojson(path):
         # QuPath ends with a star the classes that it ignores.
         outlines = read_outlines(path)
@@ -177,8 +175,9 @@ def _from_outlines(outlines: Outlines, spots: Spots) -> pd.DataFrame:
         )
     ((sample, (_, coordinates, to_scan)),) = spots.items()
     placed = coordinates[np.isfinite(coordinates).all(axis=1), :2]
-    is_on_scan = outlines.is_qupath and to_scan is not None
-    reach = PEN * spot_pitch(apply(to_scan, placed) if is_on_scan else placed)
+    if outlines.is_qupath and to_scan is not None:
+        placed = apply(to_scan, placed)
+    reach = PEN * spot_pitch(placed)
     areas = [(one if one.area else one.buffer(reach), name) for one, name in outlines.shapes]
     names = labels_inside(outlines._replace(shapes=areas), coordinates, to_scan).dropna()
     return pd.DataFrame({"sample": sample, "row": names.index, "name": names.array})
