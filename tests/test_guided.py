@@ -83,6 +83,22 @@ def test_unmarked_regions_keep_their_numbers(one, count):
     assert one.obs["domain"].nunique() == 5
 
 
+def test_marks_on_every_region_leave_no_piece_of_them_numbered(one):
+    td.recut(one, 9)
+    td.refine(one, strokes(one))
+    assert right(one) > 0.95
+
+
+def test_a_name_drawn_along_a_border_takes_a_band_and_not_both_domains(one):
+    places, names = one.obsm["spatial"], one.obs["name"]
+    distances = cdist(places[names == "lower"], places[names == "bottom"])
+    sides = [names[names == "lower"].index, names[names == "bottom"].index]
+    band = [*sides[0][distances.min(axis=1) < 25], *sides[1][distances.min(axis=0) < 25]]
+    td.refine(one, pd.concat([strokes(one, ["top"]), pd.Series("band", band)]))
+    assert one.obs["domain"].nunique() == 6
+    assert (one.obs["domain"] == "band").sum() < 2 * len(band)
+
+
 def test_a_smaller_count_merges_numbered_domains_and_forces_none_into_a_name(one):
     td.refine(one, strokes(one, ["top", "island"]), n_domains=3)
     is_named = one.obs["domain"].isin(["top", "island"])
@@ -141,8 +157,8 @@ def test_an_annotated_section_labels_its_cohort_and_new_sections(fitted, tmp_pat
     assert right(second) > 0.97
     assert second.obs["domain_marks"].isna().all()
     td.rename([first, second], {"top": "roof"})
-    td.write_results([first, second], tmp_path / "out", labels_only=True)
-    td.predict(tmp_path / "out", new)
+    td.Domains.load(second).save(tmp_path / "model.safetensors")
+    td.predict(tmp_path / "model.safetensors", new)
     new.obs["name"] = new.obs["name"].replace("top", "roof")
     assert right(new) > 0.95
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from tissuedomains.analysis.signatures import spot_scores
 from tissuedomains.api.labelled import loaded
 from tissuedomains.api.pooling import Pool, pools
+from tissuedomains.api.results import drop_columns
 from tissuedomains.clustering.stand_ins import components_of
 from tissuedomains.cohort.sections import Sections
 from tissuedomains.core.arrays import Floats, Ints
@@ -81,7 +82,7 @@ def follow_edit(before: pd.DataFrame, key: ResultKeys, target: AnnData, new: Res
     target.obs[new.marks] = labels.where(before[key.marks].notna().to_numpy())
     if key.unnamed in before:
         target.obs[new.unnamed] = before[key.unnamed].array
-    target.obs.drop(columns=[new.unguided, new.suggested], errors="ignore", inplace=True)
+    drop_columns(target, [new.unguided, new.suggested])
     pairs = pd.DataFrame({0: before[key.label].array, 1: labels.array}).dropna().drop_duplicates()
     if key.unguided in before and pairs[0].is_unique and pairs[1].is_unique:
         # The domains have only other names, so later marks can still start from the unguided fit.

@@ -140,8 +140,7 @@ class Refiner:
         }
         if "markers" in about["guided"]:
             columns[new.unnamed] = pd.Categorical.from_codes(*self.unnamed)
-        model = carried_model(self.record)
-        if model := model if hasattr(model, "guide") else None:
+        if model := carried_model(self.record):
             guide = fit_guide(found.steering.likeness, found.domains)
             model = replace(model, guide=guide, names=found.names, record=model.record | about)
         about["n_domains"] = found.domains.count

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tissuedomains.clustering.confidence import confidence
+from tissuedomains.clustering.confidence import confidences
 from tissuedomains.clustering.discriminant import softmax
 from tissuedomains.clustering.hierarchy import Domains
 from tissuedomains.clustering.suggestions import suggest
@@ -85,10 +85,14 @@ class Update:
 
     @cached_property
     def confidence(self) -> Floats:
+        """The geometric mean of the label's probability and of its support by the unguided fit."""
+        domains, votes = self.domains, self.steering.likeness.evidence.votes
         with own_threads():
-            found = confidence(self.domains, self.graph, np.zeros((len(self.rows), 0)))
+            groupings, no_image = [np.arange(domains.count)], np.zeros(0)
+            (support,) = confidences(domains, votes, groupings, self.graph, no_image)
+        found = np.sqrt(support * domains.probabilities[domains.labels, np.arange(len(support))])
         found[self.steering.marks >= 0] = 1
-        return self._for_all_rows(found.astype(np.float32), np.nan)
+        return self._for_all_rows(found, np.nan)
 
     @property
     def fixed_marks(self) -> pd.Categorical:

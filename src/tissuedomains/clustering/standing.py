@@ -10,8 +10,8 @@ from tissuedomains.spatial.sampling import even_rows
 
 # A domain is marked tissue if a mix of the names' votes has this cosine with its own. The bar
 # falls as the names take more of the tissue, and is lowest once there are as many as domains.
-BAR, HIGHEST_BAR, LOW_BAR, LOWEST_BAR = 1.35, 0.9, 0.6, 0.3
-# A name takes its main domain, and any that holds this share of its marks, if they are typical of it.
+BAR, HIGHEST_BAR, LOWEST_BAR = 1.3, 0.9, 0.58
+# A name takes its main domain, and any in which this share of its marks lie and are typical.
 FOOTHOLD, TYPICAL = 0.15, 0.85
 # So many marks follow a border if under this share of their surroundings is their own domain, and
 # no domain has this share of them.
@@ -46,7 +46,7 @@ def standing_classes(
     is_taken, examples = _taken(evidence.votes, means, labels, claims)
     is_taken |= is_present & (classes < 0) & ~is_open
     alike = _resemblance(means, np.vstack([examples, means[is_taken]]))
-    bar = np.clip(BAR - np.mean(is_taken[labels[rows]]), LOW_BAR, HIGHEST_BAR)
+    bar = np.clip(BAR - np.mean(is_taken[labels[rows]]), LOWEST_BAR, HIGHEST_BAR)
     stands = is_open & (alike < (LOWEST_BAR if has_enough else bar))
     alike += is_taken
     if n_domains is not None:

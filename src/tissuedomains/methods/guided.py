@@ -13,14 +13,14 @@ from tissuedomains.clustering.strokes import Strokes, find_strokes
 from tissuedomains.clustering.tuning import tuned
 from tissuedomains.core.arrays import Floats, Ints
 
-SPREAD_PENALTY, CORRECTION_PENALTY = 5.0, 0.3
-CORRECTION, CORRECTION_GROWTH = 0.45, 2.5
-ROUNDS = 3
-FLOOR=.25
-# The weights of three log-odds: the spread marks, the unguided domain, and the spot's values.
-BY_MARKS, BY_DOMAIN = 5.5, 1.5
-SPREAD_SHARE = 0.37
+# Typical spots of each standing domain that serve as examples.
 ANCHORS = 6
+# The spread marks' ridge penalty, and their share of the scores.
+SPREAD_PENALTY, SPREAD_SHARE = 5.0, 0.37
+# The weights of the two priors. The unguided fit's falls with the strokes of each name, up to four.
+ROUNDS, BY_MARKS, BY_DOMAIN, AMPLE_STROKES = 3, 5.5, 1.5, 4
+# The share of a miss that is made up, which grows with the scale, and its ridge penalty.
+CORRECTION, CORRECTION_GROWTH, CORRECTION_PENALTY = 0.45, 2.5, 0.3
 FOLDS, LEFT_OUT_SPOTS = 5, 4000
 
 
@@ -62,7 +62,8 @@ def steer(
     members = np.eye(max(unguided.max(), *homes, 0) + 1, dtype=np.float32)[unguided]
     likeness = tuned(evidence, evidence.smoother @ members, strokes)
     classes = standing_classes(evidence, unguided, marks, strokes, homes, n_domains)
-    return Steering(likeness, unguided, marks, strokes, classes, max(len(homes), classes.max() + 1))
+    count = max(len(homes), int(classes.max()) + 1)
+    return Steering(likeness, unguided, marks, strokes, classes, count)
 
 
 def scores(steering: Steering) -> Floats:
@@ -85,9 +86,8 @@ def _learn(steering: Steering, spread: Floats) -> Floats:
     sample = evidence.sample(steering.examples[0])
     learner, memberships = Learner(likeness, sample), softmax(BY_MARKS * spread[sample])
     domains = np.eye(likeness.members.shape[1], dtype=np.float32)[steering.unguided[sample]]
-    # The unguided fit counts for less as the strokes grow in number.
-    n_strokes = len(np.unique(steering.strokes.strokes)) + (steering.classes >= 0).sum()
-    by_domain = BY_DOMAIN * likeness.trust * max(float(steering.count / n_strokes), FLOOR)
+    n_strokes = len(np.unique(steering.fixed.strokes)) + int((steering.classes >= 0).sum())
+    by_domain = BY_DOMAIN * likeness.trust / min(max(n_strokes / steering.count, 1), AMPLE_STROKES)
     for turn in range(1, ROUNDS + 1):
         rows: Rows = sample if turn < ROUNDS else slice(None)
         memberships = _with_marks(memberships, steering.marks[sample])
