@@ -13,8 +13,8 @@ from tissuedomains.clustering.strokes import Strokes, find_strokes
 from tissuedomains.clustering.tuning import tuned
 from tissuedomains.core.arrays import Floats, Ints
 
-# Typical spots of each standing domain that serve as examples.
-ANCHORS = 6
+# A standing domain has as many examples as a name, if that is between these, for one and for all.
+FEWEST_ANCHORS, MOST_ANCHORS = 6, 200
 # The spread marks' ridge penalty, and their share of the scores.
 SPREAD_PENALTY, SPREAD_SHARE = 5.0, 0.37
 # The weights of the two priors. The unguided fit's falls with the strokes of each name, up to four.
@@ -47,9 +47,11 @@ class Steering:
     def examples(self) -> tuple[Ints, Floats]:
         """The rows and one-hot classes of the marks, and of typical spots of standing domains."""
         rows, classes = [self.strokes.rows], [self.strokes.names]
-        for code in np.flatnonzero(self.classes >= 0).tolist():
-            members, is_free = self.likeness.members, self.marks < 0
-            rows.append(typical_spots(members, self.unguided, is_free, code, ANCHORS))
+        standing, members = np.flatnonzero(self.classes >= 0).tolist(), self.likeness.members
+        usual, is_free = len(rows[0]) // max(len(np.unique(classes[0])), 1), self.marks < 0
+        for code in standing:
+            count = max(min(usual, MOST_ANCHORS // len(standing)), FEWEST_ANCHORS)
+            rows.append(typical_spots(members, self.unguided, is_free, code, count))
             classes.append(np.full(len(rows[-1]), self.classes[code]))
         return np.concatenate(rows), np.eye(self.count, dtype=np.float32)[np.concatenate(classes)]
 
