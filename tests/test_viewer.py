@@ -68,7 +68,12 @@ def test_correcting_naming_and_saving_in_the_browser(folder, tmp_path):
         tab("#redo").click()
         assert MARKUP in tab.settled().names()
 
-        tab.rename("2", "=1+1")
+        tab.choose("2")
+        tab("#brush").click()
+        tab(".name input").fill("=1+1")
+        tab.drag((0.45, 0.3), (0.5, 0.3))
+        assert tab.names()[1] == "=1+1"
+        assert "2" not in tab.names()
         tab("text=Split in two").click()
         expect(tab(".row")).to_have_count(7)
         tab.choose("3")
@@ -101,7 +106,9 @@ def test_correcting_naming_and_saving_in_the_browser(folder, tmp_path):
     names = saved.obs["domain"].cat.categories
     assert dict(zip(names, saved.uns["domain_colors"], strict=True)) == colours
     assert saved.obs["domain"][barcode] == domain
-    assert set(saved.obs["domain_marks"].dropna()) == {MARKUP}
+    marks = saved.obs["domain_marks"].dropna()
+    assert MARKUP in set(marks)
+    assert (marks.astype(str) == saved.obs["domain"][marks.index].astype(str)).all()
     assert "guided by" in (tmp_path / "found-edited/report.html").read_text()
     assert (folder / "result.h5ad").read_bytes() == original
 

@@ -8,6 +8,8 @@ const DOMAINS = { kind: "domains" };
 const DETAILS_DELAY = overview.live ? 250 : 0;
 let queue = Promise.resolve();
 let detailsTimer;
+/** The server's renames so far. A stroke may have begun under a name that has since changed. */
+export const renames = [];
 
 /** Resolves to whether the work succeeded. A failure is shown to the user. */
 export function inTurn(work) {
@@ -89,6 +91,7 @@ async function applyStep(step, section) {
   const labelling = await state.source.edit({ ...step, section });
   // On the server a domain's id is its name.
   if (overview.live && step.kind === "rename") {
+    renames.push(step);
     if (step.domain === state.chosen) state.chosen = step.name;
     if (!state.facts.has(step.name)) state.facts.set(step.name, state.facts.get(step.domain));
   }
@@ -97,9 +100,14 @@ async function applyStep(step, section) {
   await show(state.section, labelling);
 }
 
-export function edit(step) {
+/** `since` is the number of renames that had happened when the step's domain was chosen. */
+export function edit(step, since = renames.length) {
   const { index } = state.section;
-  return inTurn(() => index === state.section.index && applyStep(step, index));
+  const follow = (id, { domain, name }) => (id === domain ? name : id);
+  return inTurn(() => {
+    const domain = renames.slice(since).reduce(follow, step.domain);
+    return index === state.section.index && applyStep({ ...step, domain }, index);
+  });
 }
 
 let wantedCount = null;

@@ -1,6 +1,6 @@
 // Strokes of the brush, the lasso and the eraser, and the marks that they make.
 
-import { edit, inTurn, openSection } from "./actions.js";
+import { edit, inTurn, openSection, renames } from "./actions.js";
 import { toast } from "./dom.js";
 import { camera, redraw, spotAt, strokes, traceStroke } from "./map.js";
 import { change, chosenDomain, domainAt, NONE, overview, state } from "./state.js";
@@ -22,6 +22,7 @@ export function startStroke(point) {
   const stroke = {
     tool,
     domain: domain.id,
+    since: renames.length,
     colour: domain.colour,
     places: [],
     width: (2 * state.brush) / camera.scale,
@@ -74,7 +75,7 @@ export async function finishStroke(stroke) {
   const spots = spotsUnder(stroke);
   if (spots.length) {
     change({ suggestion: null });
-    await edit({ kind: "mark", domain: stroke.domain, spots });
+    await edit({ kind: "mark", domain: stroke.domain, spots }, stroke.since);
   }
   dropStroke(stroke);
 }
