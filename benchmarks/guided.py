@@ -2,7 +2,7 @@
 
 python guided.py DATA
 
-Only unmarked spots are scored. Every fit starts from the unguided one with the true count.
+Only unmarked spots are scored. The unguided fit has the true count, unless a row says otherwise.
 """
 
 import sys
@@ -142,6 +142,11 @@ def assess(section) -> dict:
     scores["unguided"] = user.ari(user.first_strokes(), user.refiner.base.labels)
     scores |= user.curve(user.guided) | user.curve(user.nearest)
     scores |= suggestions(user, rng) | half_of_the_regions(user, rng) | honesty(user, rng)
+    for name, count in (("auto", "auto"), ("twice", 2 * int(section.n_domains))):
+        other = User(td.find_domains(adata, count, use_image=False, copy=True), truth)
+        marks = other.first_strokes()
+        scores[f"{name}: unguided"] = other.ari(marks, other.refiner.base.labels)
+        scores[f"{name}: guided 0"] = other.ari(marks, other.guided(marks))
     if section.dataset == "dlpfc":
         td.refine(adata, markers=CORTEX_MARKERS)
         scores["markers"] = (adata.obs["domain"].astype(str)[truth.index] == truth).mean()

@@ -144,7 +144,7 @@ def test_refining_again_starts_from_the_unguided_fit(one):
 
 def test_the_order_of_the_rows_does_not_matter(one):
     marks, shuffled = strokes(one), one[np.random.default_rng(0).permutation(one.n_obs)].copy()
-    td.refine(one, marks)
+    td.refine(one, marks.reindex(one.obs_names).to_numpy())
     td.refine(shuffled, marks.iloc[::-1])
     pd.testing.assert_series_equal(shuffled.obs["domain"][one.obs_names], one.obs["domain"])
 

@@ -105,6 +105,8 @@ def _read(marks: Marks, adata: Sections, key: str, progress: Progress) -> pd.Cat
     column = _column(marks, adata, key) if isinstance(marks, str) else None
     if isinstance(marks, pd.Series) and len(sections) == 1:
         column = marks if marks.index.equals(sections[0].obs_names) else None
+    if isinstance(marks, np.ndarray | pd.Categorical) and marks.shape == (starts[-1],):
+        column = pd.Series(marks)
     if column is not None:
         # Rows stand in for barcodes, which repeat between sections.
         rows = pd.RangeIndex(len(column))

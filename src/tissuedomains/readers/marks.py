@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ from tissuedomains.readers.tables import find_column, open_file, plain, read_tab
 from tissuedomains.spatial.transforms import apply
 from tissuedomains.spatial.units import spot_pitch
 
-type Marks = str | os.PathLike[str] | pd.Series | pd.DataFrame | Mapping[Any, Any] | Sequence[Any]
+type Marks = str | os.PathLike[str] | pd.Series | pd.DataFrame | Mapping[Any, Any] | Collection[Any]
 type Spots = Mapping[str, Sample]
 
 NAME_COLUMNS = ("domain", "domain_marks", "name", "mark", "group", "class", *LABEL_COLUMNS)
