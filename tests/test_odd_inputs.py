@@ -115,6 +115,13 @@ def test_a_table_of_nothing_but_descriptions_is_fitted_if_it_is_called_precomput
     )
 
 
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+def test_a_list_of_molecules_that_was_saved_again(tmp_path, separator):
+    rows = {"MIDCount": [1, 2, 4], "y": [0, 1, 90], "x": [3, 4, 5], "geneID": ["A", "A ", "B"]}
+    pd.DataFrame(rows).to_csv(tmp_path / "chip.csv", sep=separator, index=False, quoting=1)
+    assert td.read(tmp_path / "chip.csv").to_df().to_dict("list") == {"A": [3, 0], "B": [0, 4]}
+
+
 def test_a_cosmx_protein_panel_in_an_anndata():
     names = ["CD3", "CD4", "CD8", "IgD", "Ms IgG1", "Rb IgG", "Channel-DNA", "SMA"]
     adata = AnnData(pd.DataFrame(RNG.lognormal(3, 1, (N, 8)), list(map(str, range(N))), names))

@@ -54,7 +54,8 @@ def _field_and_cell(table: pd.DataFrame) -> pd.Series:
     )
     if fields is None or cells is None:
         raise InputError(f"A CosMx table needs fov and cell_ID, and has {examples(table.columns)}.")
-    return (fields.astype(str) + "_" + cells.astype(str)).where(cells.astype(str) != "0")
+    fields, cells = (one.astype(str).str.removesuffix(".0") for one in (fields, cells))
+    return (fields + "_" + cells).where(cells != "0")
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +15,10 @@ from tissuedomains.core.arrays import Floats, Ints
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.limits import check_size
 from tissuedomains.core.parallel import spans
-from tissuedomains.readers.tables import find_column, open_file
+from tissuedomains.readers.table_shape import split_lines
+from tissuedomains.readers.tables import LINES_TO_INSPECT, find_column, open_file
 
+GENE_COLUMNS = ("genename", "geneid", "gene")
 COUNT_COLUMNS = ("midcount", "midcounts", "umicount")
 CELL_COLUMNS = ("cellid", "cell_id", "cell", "label")
 ROWS_AT_A_TIME = 4_000_000
@@ -65,15 +67,17 @@ def _pitch_of(serial: str) -> float | None:
 
 def gem_molecules(path: Path) -> Molecules:
     with open_file(path, "rt", encoding="utf-8-sig") as file:
-        lines = list(takewhile(lambda line: line.startswith("#"), file))
+        start = list(islice(file, LINES_TO_INSPECT))
+    lines = list(takewhile(lambda line: line.startswith("#"), start))
     pairs = (line[1:].partition("=") for line in lines)
     header = {name.strip().lower(): value.strip() for name, _, value in pairs}
     size = header.get("binsize", "1").lower().removeprefix("bin")
     if size not in ("1", "cell"):
         raise InputError(f"{path} is already binned. Give the bin1 GEM or the tissue.gef file.")
-    options: dict[str, Any] = {"sep": "\t", "skiprows": len(lines), "keep_default_na": False}
+    options: dict[str, Any] = {"skiprows": len(lines), "keep_default_na": False}
+    options["sep"] = split_lines(start[len(lines) :])[0]
     empty = pd.read_csv(path, nrows=0, **options)
-    wanted = (("genename", "geneid", "gene"), ["x"], ["y"], COUNT_COLUMNS, CELL_COLUMNS)
+    wanted = (GENE_COLUMNS, ["x"], ["y"], COUNT_COLUMNS, CELL_COLUMNS)
     gene, x, y, count, cell = (getattr(find_column(empty, names), "name", None) for names in wanted)
     if None in (gene, x, y, count):
         raise InputError(
@@ -90,7 +94,8 @@ def gem_molecules(path: Path) -> Molecules:
         ) as tables:
             for table in tables:
                 codes, names = pd.factorize(table[gene])
-                genes.extend(names.astype(str).difference(genes, sort=False))
+                names = names.astype(str).str.strip()
+                genes.extend(names.difference(genes, sort=False))
                 yield Run(
                     table[x].to_numpy() + left,
                     table[y].to_numpy() + top,

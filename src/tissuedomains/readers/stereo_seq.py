@@ -1,5 +1,6 @@
 """Stereo-seq's lists of molecules, summed into bins or cells in the chip's coordinates."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from tissuedomains.core.errors import InputError, examples, reading
 from tissuedomains.readers.bins import SEGMENTED, of_squares, square_of, sum_molecules
 from tissuedomains.readers.molecules import (
     COUNT_COLUMNS,
+    GENE_COLUMNS,
     Molecules,
     Run,
     gef_molecules,
@@ -32,10 +34,10 @@ BACKGROUND_WIDTH = 10
 def find_stereo_seq(path: Path, *, cells: bool = False) -> Path | None:
     if path.is_dir():
         return _in_folder(path, cells)
-    if suffix(path) in (".tsv", ".txt"):
+    if suffix(path) in (".tsv", ".txt", ".csv"):
         with reading(path, "a table"), open_file(path) as file:
-            start = file.read(4096).lower()
-        return path if any(f"\t{name}".encode() in start for name in COUNT_COLUMNS) else None
+            names = set(re.findall(r"[\w.]+", file.read(4096).decode("latin-1").lower()))
+        return path if names & set(COUNT_COLUMNS) and names & set(GENE_COLUMNS) else None
     return path if suffix(path) in (".gem", ".gef") else None
 
 
