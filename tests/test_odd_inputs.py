@@ -75,6 +75,7 @@ def test_the_fit_and_the_figures_take_the_same_coordinates(stated, used):
     [
         ("Woche", 12),
         ("Gene", (COUNTS > 0).sum(axis=1)),
+        ("Gesamt", COUNTS.sum(axis=1)),
         ("Nr", IDS),
         ("DAPI", RNG.integers(200, 300, N)),
         ("expert_call", RNG.integers(0, 5, N)),

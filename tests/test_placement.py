@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import tifffile
-from anndata import AnnData
+from anndata import AnnData, concat
 from builders import ari, counted, grid, labels, painted
 from PIL import Image
 from sightings import sighted
@@ -90,6 +90,23 @@ def test_counts_turned_against_the_image_are_never_fused_with_it(textured):
     assert record is None
     assert "left out" in notes
     assert sighted(bundling(adata, pixels), orientation="as-is")[0]
+
+
+def test_a_picture_that_was_left_out_is_not_drawn(textured, tmp_path):
+    adata, pixels = textured
+    parts = {"a": adata, "b": AnnData(adata.X[::-1], var=adata.var, obsm=dict(adata.obsm))}
+    both = concat(parts, label="library_id", index_unique="-")
+    record = adata.uns["spatial"]["a"]
+    both.uns["spatial"] = {
+        "a": record | {"images": {"hires": pixels[::-1]}},
+        "b": record | {"images": {"hires": pixels}},
+    }
+    td.find_domains(both, 2, cache=False)
+    both.write_h5ad(tmp_path / "both.h5ad")
+    both = td.read(tmp_path / "both.h5ad")
+    turned, misfit = (picture_of(both[both.obs["library_id"] == name], "domain") for name in "ab")
+    assert misfit is None
+    assert turned.matrix[1, 1] < 0
 
 
 def test_a_cropped_scan_is_refused_with_its_shift(textured):

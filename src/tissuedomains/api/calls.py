@@ -40,10 +40,11 @@ class Call:
         progress: Progress | None,
     ) -> Call:
         resolve(shared(options))
-        gathered = gather(data, image, modalities, options, table_key)
+        progress = progress or WarningProgress()
+        gathered = gather(data, image, modalities, options, table_key, progress)
         for section, own in zip(gathered.sections, gathered.options, strict=True):
             section.settings = resolve({**own, **section.options})
-        return Call(data, gathered, progress or WarningProgress())
+        return Call(data, gathered, progress)
 
     @property
     def sections(self) -> list[Section]:
@@ -93,6 +94,8 @@ def _joined(parts: Sequence[Labelling], positions: Sequence[Ints], sample_key: A
     """The labelling of one AnnData that holds several sections."""
     back = np.argsort(np.concatenate(positions))
     record = {name: one for name, one in parts[0].record.items() if name not in keys.OF_ONE_SECTION}
+    if pictures := {k: v for one in parts for k, v in one.record.get(keys.PICTURES, {}).items()}:
+        record[keys.PICTURES] = pictures
     proteins = [
         pd.DataFrame(index=rows) if one.protein is None else one.protein
         for one, rows in zip(parts, positions, strict=True)

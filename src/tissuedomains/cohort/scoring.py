@@ -21,11 +21,11 @@ from tissuedomains.core.settings import work_settings
 from tissuedomains.modalities.modality import IMAGE, Modality
 from tissuedomains.modalities.reduction import ImageReducer, Reducer
 from tissuedomains.readers.bundled import (
-    XENIUM_PIXEL,
     bundled_picture,
     coordinate_scale,
     scale_factors,
 )
+from tissuedomains.readers.pictures import verdict
 from tissuedomains.spatial.smoothing import smooth
 
 GUIDE_COMPONENTS = 8
@@ -58,6 +58,9 @@ def score(reducers: Reducers, prepared: Prepared, progress: Progress) -> Scored:
         modalities = built(dict[str, Modality], plain)
         for note in notes:
             progress.note(note)
+    has_looked = IMAGE in reducers and settings.use_image and settings.weights.get(IMAGE) != 0
+    if has_looked and (pictures := verdict(adata, record.get(IMAGE, {}))):
+        record[keys.PICTURES] = pictures
     scale = coordinate_scale(adata, tissue.coordinates, settings, record.get(IMAGE, {}))
     protein = prepared.added_protein and prepared.added_protein.table(adata.obs_names)
     return Scored(
@@ -123,7 +126,7 @@ def _key(reducers: Reducers, prepared: Prepared) -> str:
         parts += [source, *([Path(str(source)).expanduser()] if is_file else [])]
     picture, stains = bundled_picture(adata), adata.obsm.get(keys.FLUORESCENCE)
     parts += [picture and picture.pixels, scale_factors(adata), adata.uns.get(keys.IN_MICRONS)]
-    parts.append(adata.uns.get(XENIUM_PIXEL))
+    parts.append(adata.uns.get(keys.XENIUM_PIXEL))
     if stains is not None:
         parts += [np.asarray(stains, float), list(getattr(stains, "columns", ()))]
     return digest("scores", *parts, work_settings(settings))

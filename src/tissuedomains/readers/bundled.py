@@ -16,7 +16,6 @@ from tissuedomains.spatial.units import spot_pitch
 
 VISIUM_PITCH_MICRONS = 100.0
 FIDUCIAL_DIAMETER = "fiducial_diameter_fullres"
-XENIUM_PIXEL = keys.XENIUM_PIXEL
 
 
 @dataclass(frozen=True)

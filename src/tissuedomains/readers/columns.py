@@ -75,7 +75,7 @@ _FACT_WORDS = (
     "|tissue|count|ncount|nfeature|ngene|numi|umi|total|sum|detected|depth|transcript|percent|pct"
     "|fraction|doublet|quality|qc|confidence|index|barcode|object|parent|entity|entityid|cellid"
     "|unnamed|remark|comment|note|libsize|sizefactor|complexity|density|segmentation|nuclei"
-    "|graphclust|clust|grade|zone|stage|pseudotime|bayesspace|truth|date|read|weeks|days"
+    "|graphclust|clust|grade|zone|stage|pseudotime|bayes_?space|truth|date|read|weeks|days"
 )
 # Genes are called MAX, Min, top and y, so these count only beside one of the above.
 _FILLER_WORDS = (

@@ -100,7 +100,7 @@ def _kind_of_numbers(column: pd.Series) -> Kind | None:
 def _never_repeats(column: pd.Series) -> bool:
     """Whole numbers that all differ, though measurements as crowded would often coincide."""
     values = _whole_numbers(column)
-    return values is not None and len(values) ** 2 > 20 * np.ptp(values) and column.is_unique
+    return bool(values is not None and len(values) ** 2 > 20 * np.ptp(values) and column.is_unique)
 
 
 def row_names(table: pd.DataFrame, position: int) -> pd.Series:

@@ -5,6 +5,7 @@ from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy.spatial import KDTree
 
 from tissuedomains.core.arrays import Bools, Floats, Ints
@@ -130,7 +131,7 @@ class Plan:
         """Whether each group of the close-up is a grid, and they overlap, however little."""
         near = self.close_up
         own = np.where(near.are_alike(groups), near.distances, np.inf).min(axis=1)
-        pitch = np.median(own)
+        pitch = pd.Series(own).groupby(groups).transform("median").to_numpy()
         is_regular = np.mean((own > 0.85 * pitch) & (own < 1.15 * pitch)) > 0.9
         cramped = (near.distances[:, 0] < CRAMPED * pitch) & (own > 0.85 * pitch)
         return bool(is_regular and cramped.sum() >= LEAST_EXPECTED)

@@ -104,7 +104,7 @@ def _are_no_counts(values: Floats, names: pd.Index) -> Bools:
         totals = counts.sum(axis=1, keepdims=True, dtype=float)
         odd |= (2 * values == totals).all(axis=0)
         if counts.shape[1] >= FEWEST_GENES and (counts == 0).mean() > 0.3:
-            odd[~odd] = _are_no_genes(counts, names[~odd])
+            odd[~odd] = _are_no_genes(values[:, ~odd], names[~odd])
     return odd
 
 

@@ -92,7 +92,7 @@ def _coarsest_first(column: pd.Series) -> tuple[int, int]:
 def _divides(column: pd.Series, frames: Ints | None) -> bool:
     if not 1 < column.nunique() < len(column):
         return False
-    return frames is None or _crossed(frames, _numbered(column)).max() > frames.max()
+    return frames is None or bool(_crossed(frames, _numbered(column)).max() > frames.max())
 
 
 def _comes_in_blocks(groups: Ints) -> bool:
