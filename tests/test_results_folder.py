@@ -5,6 +5,7 @@ import re
 import shutil
 from pathlib import Path
 
+import anndata
 import numpy as np
 import pandas as pd
 import pytest
@@ -210,3 +211,22 @@ def test_a_usual_figure_that_does_not_fit_becomes_a_note(pair, tmp_path, monkeyp
     with pytest.warns(td.Note, match="domains was not drawn"):
         record = td.write_results(pair, tmp_path, dpi=50)
     assert {"figures/shares.png", "report.html"} < set(record["files"])
+
+
+def test_one_anndata_is_written_when_a_sample_lacks_a_domain(pair, tmp_path):
+    whole = anndata.concat(pair, label="sample", index_unique="-")
+    td.find_domains(
+        whole := anndata.AnnData(
+            whole.X, whole.obs[["sample"]], obsm={"spatial": whole.obsm["spatial"]}
+        ),
+        4,
+    )
+    whole = whole[(whole.obs["sample"] != "b") | (whole.obs["domain"] != "1")].copy()
+    whole.uns["domain_colors"] = colours = ["#000001", "#000002", "#000003", "#000004"]
+    td.write_results(whole, tmp_path, plots="none")
+    written = anndata.read_h5ad(tmp_path / "samples/2-b/result.h5ad")
+    assert (
+        written.obs["domain"].tolist() == whole.obs["domain"][whole.obs["sample"] == "b"].tolist()
+    )
+    assert written.obs["domain"].cat.categories.tolist() == ["1", "2", "3", "4"]
+    assert written.uns["domain_colors"].tolist() == colours

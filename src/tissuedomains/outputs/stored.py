@@ -15,6 +15,7 @@ from tissuedomains.cohort.design import design_columns
 from tissuedomains.cohort.section import Section
 from tissuedomains.cohort.sections import Sections, as_list, bare, listed, parts_of, shallow
 from tissuedomains.core import keys
+from tissuedomains.core.arrays import Ints
 from tissuedomains.core.errors import InputError, reading
 from tissuedomains.core.keys import LABELS, RESULT_FILE, ResultKeys
 from tissuedomains.core.options import File
@@ -41,7 +42,7 @@ def sections_of(data: Sections, key: ResultKeys) -> list[Section]:
         record_of(owner, key)
 
     def own_copy(owner: AnnData, rows: Any) -> AnnData:
-        adata = shallow(owner) if rows is None else samples.copied(owner, rows)
+        adata = shallow(owner) if rows is None else _rows_of(owner, rows, key)
         record = {name: one for name, one in adata.uns[key.label].items() if name != "sample_key"}
         adata.uns[key.label] = (
             record | {"image": dict(record["image"])} if "image" in record else record
@@ -57,6 +58,16 @@ def sections_of(data: Sections, key: ResultKeys) -> list[Section]:
         )
         for part in parts
     ]
+
+
+def _rows_of(owner: AnnData, rows: Ints, key: ResultKeys) -> AnnData:
+    """With the domains, and their colours, that these spots lack: anndata would drop them."""
+    adata = samples.copied(owner, rows)
+    for name in owner.obs.columns.intersection(key.columns):
+        adata.obs[name] = owner.obs[name].array[rows]
+    if (colours := f"{key.label}_colors") in owner.uns:
+        adata.uns[colours] = owner.uns[colours]
+    return adata
 
 
 def _stored(name: str, load: Any, key: ResultKeys, inputs: dict[str, str], count: int) -> Section:
