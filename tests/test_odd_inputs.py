@@ -6,6 +6,7 @@ import pytest
 from anndata import AnnData
 
 import tissuedomains as td
+from tissuedomains.cohort.exclusion import mitochondrial_share, without_genes
 from tissuedomains.cohort.sections import as_stated
 from tissuedomains.modalities.assays import measurements_in
 from tissuedomains.readers import spots
@@ -47,6 +48,25 @@ def test_columns_that_name_sections_only_together():
     assert {name: own[0] for name, own in rows.items()} == {
         "a_A1": 0, "a_B1": N, "b_A1": 2 * N, "b_B1": 3 * N
     }  # fmt: skip
+
+
+def test_a_column_of_regions_that_could_be_a_stack_is_refused():
+    parts = np.random.default_rng(1).uniform(size=(2, N, 2))
+    with pytest.raises(td.InputError, match="--sample-key region"):
+        sample_column(stack(*parts, region=["a", "b"]))
+
+
+def test_optical_planes_are_not_sections():
+    planes = GRID + np.random.default_rng(1).uniform(-0.3, 0.3, (2, N, 2))
+    assert sample_column(stack(*planes, ZSlice=[2, 5])) is None
+
+
+def test_genes_are_left_out_however_r_spelled_them():
+    names = ["mt.Co1", "HLA.DRA", "X7SK", "Actb"]
+    adata = AnnData(pd.DataFrame([[1, 1, 1, 5]], ["spot"], names))
+    found = measurements_in(adata, "auto", progress := td.Progress())
+    assert mitochondrial_share(found["rna"]).tolist() == [1 / 8]
+    assert list(without_genes(found, ("MT-*", "HLA-DRA", "7SK"), progress)["rna"].names) == ["Actb"]
 
 
 def test_notes_say_what_was_made_of_a_column():

@@ -16,6 +16,7 @@ from tissuedomains.images.opening import ImageSource
 from tissuedomains.modalities.modality import Measurement, measurement_of
 from tissuedomains.readers import spots
 from tissuedomains.readers.barcodes import match_barcodes
+from tissuedomains.readers.features import matchable
 from tissuedomains.readers.labels import read_list
 from tissuedomains.readers.outlines import is_geojson, labels_from_outlines
 from tissuedomains.readers.tables import TABLE_SUFFIXES, suffix
@@ -109,7 +110,7 @@ def depths(counts: Measurement, features: Bools | None = None) -> Floats:
 
 
 def mitochondrial_share(counts: Measurement) -> Floats | None:
-    genes = counts.names.str.upper().str.startswith("MT-")
+    genes = matchable(counts.names).str.startswith("MT-")
     return depths(counts, genes) / np.maximum(depths(counts), 1e-30) if genes.any() else None
 
 
@@ -120,17 +121,12 @@ def without_genes(
     dropped = {name: np.zeros(len(one.names), bool) for name, one in measurements.items()}
     for request in requests:
         is_file = suffix(Path(request)) in TABLE_SUFFIXES
-        wanted = (
-            read_list(Path(request).expanduser()).str.upper()
-            if is_file
-            else pd.Index([request.upper()])
-        )
+        wanted = matchable(read_list(Path(request).expanduser()) if is_file else [request])
         n_found = 0
         for name, one in measurements.items():
-            names = one.names.str.upper()
-            matches = names.isin(wanted) | (
-                not is_file and names.astype(object).str.match(translate(request.upper()))
-            )
+            matches = matchable(one.names).isin(wanted)
+            for names in () if is_file else (one.names.str.upper(), matchable(one.names)):
+                matches |= names.astype(object).str.match(translate(request.upper()))
             dropped[name] |= matches
             n_found += matches.sum()
         if not n_found:

@@ -31,8 +31,9 @@ ORIGIN = re.compile(
 # These name sections in some files, and parts of one in others.
 PLACE = re.compile(rf"(region|tissue|area|well|array|site|source|origin|acquisition){_NUMBERED}")
 WITHIN_A_SECTION = re.compile(
-    r".*(type|cluster|class|annot|leiden|louvain|domain|niche|layer|phase|snn_res).*"
-    r"|(.*_)?(x|y|z|row|col|column|plane|depth|ident|labels?|cell_id|instance_id)(_.*)?"
+    r".*(type|cluster|class|annot|leiden|louvain|domain|niche|layer|phase|snn_res|optical).*"
+    r"|(.*_)?(x|y|z(slice|stack|plane|pos|level)?|row|col|column|plane|depth"
+    r"|ident|labels?|cell_id|instance_id)(_.*)?"
 )
 
 REMARKS = re.compile(r"(.*_)?(remark|comment|note|description|todo)s?")
@@ -123,6 +124,12 @@ def are_facts(names: pd.Index) -> Bools:
 
 def _match(names: pa.Array, pattern: str) -> Bools:
     return np.array(pc.match_substring_regex(names, f"^(?:{pattern})$"), bool)
+
+
+def field_column(table: pd.DataFrame) -> pd.Series | None:
+    """Each row's field of view."""
+    found = (i for i, name in enumerate(table.columns) if FIELD.fullmatch(words(name)))
+    return next((table.iloc[:, position] for position in found), None)
 
 
 @lru_cache(1 << 16)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tissuedomains.core.arrays import Floats
-from tissuedomains.readers.columns import FIELD, coordinate_columns, words
+from tissuedomains.readers.columns import coordinate_columns, field_column, words
 from tissuedomains.readers.numerals import share_of_numbers
 from tissuedomains.readers.tables import BARCODE_COLUMNS, plain
 
@@ -109,7 +109,7 @@ def row_names(table: pd.DataFrame, position: int) -> pd.Series:
     if pd.api.types.is_float_dtype(names) and _whole_numbers(names) is not None:
         names = names.astype("Int64")
     names = names.astype("str")
-    fields = [i for i, name in enumerate(table.columns) if FIELD.fullmatch(words(name))]
-    if fields and fields[0] != position and not names.dropna().is_unique:
-        return table.iloc[:, fields[0]].astype("str") + "_" + names
+    fields = field_column(table)
+    if fields is not None and fields.name != names.name and not names.dropna().is_unique:
+        return fields.astype("str") + "_" + names
     return names

@@ -107,12 +107,15 @@ def _are_sections(column: pd.Series, plan: Plan, *, is_stated: bool) -> bool:
     if layout is Layout.MIXED and not _comes_in_blocks(groups):
         if is_stated:
             return False
-        raise InputError(
-            f"The groups of obs[{column.name!r}] cover the same ground, so they could be stacked "
-            f"sections or kinds of cells. Give --sample-key {column.name} if they are sections, "
-            + WAY_OUT
-        )
+        raise _ambiguous(column.name)
     return layout in (Layout.STACKED, Layout.MIXED) or (layout is Layout.APART and not is_stated)
+
+
+def _ambiguous(name: str) -> InputError:
+    return InputError(
+        f"The groups of obs[{name!r}] cover the same ground, so they could be stacked sections or "
+        f"kinds of cells. Give --sample-key {name} if they are sections, {WAY_OUT}"
+    )
 
 
 def _stacked_column(obs: pd.DataFrame, plan: Plan) -> pd.Series | None:
@@ -143,6 +146,8 @@ def _stacked_column(obs: pd.DataFrame, plan: Plan) -> pd.Series | None:
                 "from its own corner. Give the coordinates on the whole slide, or give "
                 f"--sample-key {name} to treat each field as a sample."
             )
+        if not (is_stacked or is_origin):
+            raise _ambiguous(name)
         return column
     return None
 

@@ -16,6 +16,7 @@ from tissuedomains.readers.columns import (
     SAMPLE_COLUMNS,
     SLIDE_COORDINATES,
     coordinate_columns,
+    field_column,
     words,
 )
 from tissuedomains.readers.tables import find_column
@@ -85,14 +86,11 @@ def _overlays_fields(adata: AnnData, own: Floats, whole: Floats) -> bool:
     rows = np.arange(0, len(own), len(own) // SPOTS_TO_COMPARE + 1)
     rows = rows[np.isfinite(own[rows, :2] + whole[rows, :2]).all(axis=1)]
     own, whole = own[rows, :2].astype(float), whole[rows, :2].astype(float)
-    fields = [name for name in adata.obs if FIELD.fullmatch(words(name))]
     if len(rows) < 4 or _share_unexplained(own, whole) < 0.01:
         return False
-    if not fields:
+    if (fields := field_column(adata.obs)) is None:
         return bool(np.ptp(whole, axis=0).prod() > 1.5 * np.ptp(own, axis=0).prod())
-    centres = (
-        pd.DataFrame(own).groupby(adata.obs[fields[0]].iloc[rows].to_numpy()).transform("mean")
-    )
+    centres = pd.DataFrame(own).groupby(fields.iloc[rows].to_numpy()).transform("mean")
     return bool(centres.var(ddof=0).sum() < 0.5 * own.var(axis=0).sum())
 
 
