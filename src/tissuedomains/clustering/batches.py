@@ -163,9 +163,11 @@ def _centres(points: Floats, count: int) -> Floats:
 
 
 def _sample(points: Floats) -> Floats:
-    return points[spread_sample(points[:, 0], SAMPLE)]
+    return points[spread_sample(points[:, 0], SAMPLE)].astype(np.float32)
 
 
 def _squared(first: Floats, second: Floats) -> Floats:
-    squares = np.square(first).sum(axis=1)[:, None] + np.square(second).sum(axis=1)
+    squares = np.square(first, dtype=np.float32).sum(axis=1)[:, None] + np.square(second).sum(
+        axis=1
+    )
     return np.maximum(squares - 2 * first @ second.T, 0)

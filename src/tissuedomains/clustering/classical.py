@@ -40,11 +40,10 @@ def cluster(points: Floats, count: int, method: str, seed: int) -> Domains:
 
 
 def calinski_harabasz(points: Floats, labels: Ints) -> float:
-    members = one_hot(labels, labels.max() + 1)
-    centred = (points - points.mean(axis=0)).astype(float)
-    between = (np.square(members @ centred).sum(axis=1) / members.sum(axis=1)).sum()
-    within = max(np.square(centred).sum() - between, 1e-30)
-    return float(between / max(len(members) - 1, 1) / within * (len(points) - len(members)))
+    from sklearn.metrics import calinski_harabasz_score
+
+    is_defined = 1 < len(np.unique(labels)) < len(labels)
+    return float(calinski_harabasz_score(points, labels)) if is_defined else 0.0
 
 
 def largest_good_count(scores: Mapping[int, float]) -> int:

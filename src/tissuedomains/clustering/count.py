@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
-from tissuedomains.clustering.kmeans import one_hot
 from tissuedomains.clustering.merging import Clusters, whiten
 from tissuedomains.clustering.mixture import second_moment
 from tissuedomains.core import constants
@@ -19,23 +17,16 @@ AMPLE_SPOTS = 5000
 
 def silhouettes(points: Floats, labellings: Sequence[Ints]) -> list[float]:
     """The mean silhouette width of each labelling, on a sample of the points."""
+    from sklearn.metrics import pairwise_distances, silhouette_score
+
     rows = spread_sample(points[:, 0], SILHOUETTE_SAMPLE)
-    distances = cdist(points[rows], points[rows]).astype(np.float32)
+    distances = pairwise_distances(points[rows])
     return [
-        _silhouette(distances, np.unique(labels[rows], return_inverse=True)[1])
-        for labels in labellings
+        float(silhouette_score(distances, own, metric="precomputed"))
+        if 1 < len(np.unique(own)) < len(own)
+        else -1.0
+        for own in (labels[rows] for labels in labellings)
     ]
-
-
-def _silhouette(distances: Floats, labels: Ints) -> float:
-    members = one_hot(labels, labels.max() + 1)
-    if len(members) < 2:
-        return -1.0
-    sizes, totals, spots = members.sum(axis=1), members @ distances, np.arange(len(labels))
-    own = totals[labels, spots] / np.maximum(sizes[labels] - 1, 1)
-    nearest = np.where(members, np.inf, totals / sizes[:, None]).min(axis=0)
-    widths = (nearest - own) / np.maximum(np.maximum(own, nearest), 1e-30)
-    return float(np.where(sizes[labels] > 1, widths, 0).mean())
 
 
 def count_merits(

@@ -39,6 +39,8 @@ class Domains:
 
     def regroup(self, groups: Ints) -> Domains:
         """Give domain i the code `groups[i]`."""
+        if np.array_equal(groups, np.arange(self.count)):
+            return self
         return Domains(groups[self.labels], one_hot(groups, groups.max() + 1) @ self.probabilities)
 
 

@@ -17,7 +17,7 @@ from tissuedomains.spatial.graph import Graph, joint_graph, neighbour_graph
 from tissuedomains.spatial.sampling import sample_sizes, spread_sample
 
 # Models are fitted on at most this many spots, and then label all of them.
-FIT_SAMPLE = 12_000
+FIT_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)

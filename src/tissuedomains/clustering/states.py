@@ -6,9 +6,12 @@ import numpy as np
 
 from tissuedomains.clustering.kmeans import nearest_centre
 from tissuedomains.core.arrays import Floats
+from tissuedomains.core.parallel import spans
 from tissuedomains.embedding.fusion import Embedding
 from tissuedomains.spatial.graph import Graph
-from tissuedomains.spatial.smoothing import smooth
+from tissuedomains.spatial.smoothing import smooth_into
+
+SPOTS_AT_A_TIME = 16384
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class States:
     def described(self, embedding: Embedding, graph: Graph) -> Embedding:
         """With its `mix`. Roots of the shares give rare and common states the same noise."""
         states = nearest_centre(embedding.local, self.centres)
-        own = np.eye(len(self.centres), dtype=np.float32)[states]
-        shares = smooth(graph.smoother, own, self.steps)
-        return replace(embedding, mix=np.sqrt(shares.clip(0, out=shares), out=shares))
+        mix = np.eye(len(self.centres), dtype=np.float16)[states]
+        smooth_into(graph.smoother, mix, [(self.steps, mix)])
+        for span in spans(len(mix), SPOTS_AT_A_TIME):
+            mix[span] = np.sqrt(mix[span].astype(np.float32).clip(0))
+        return replace(embedding, mix=mix)

@@ -62,13 +62,13 @@ KEPT_SHARE = 2 / 3
 
 # Hierarchy
 VOTES = 32
-LEAVES = 64
+LEAVES = 48
 SHARPNESS = 10.0
 SIZE_POWER = 0.75
 DISTINCT_GAP = 4.0
 """Groups whose whitened components differ by this squared distance are half distinct."""
 SURE_LIKENESS = 0.65
-PRICE = 0.27
+PRICE = 0.35
 
 # Confidence
 CONFIDENCE_STEPS = 2

@@ -7,7 +7,7 @@ from tissuedomains.core.cgroups import control_groups
 from tissuedomains.core.errors import InputError
 
 # A little under the peaks of benchmarks/scaling.py, so that no job that fits is refused.
-BYTES_PER_SPOT = 850
+BYTES_PER_SPOT = 700
 BYTES_PER_STORED_VALUE = 8
 # No machine has less, so a smaller job need not ask.
 SURE_TO_FIT = 2**27

@@ -15,9 +15,8 @@ from tissuedomains.embedding.scaling import dense
 
 # Up to this many spots or features, an exact eigendecomposition is the faster way.
 EXACT_SIZE = 700
-OVERSAMPLING = 16
-FILTER_OVERSAMPLING = 8
-PASSES = 4
+OVERSAMPLING = 6
+PASSES = 3
 
 Block = tuple[Matrix, Floats]
 """Some rows, and the mean of their group."""
@@ -96,8 +95,8 @@ def filtered_axes(
         pairs = zip(parts, (scores[span] for span in rows), strict=True)
         return reduce(np.add, thread_map(lambda pair: pair[0].T @ pair[1], pairs))
 
-    basis = np.ascontiguousarray(start[:, : count + FILTER_OVERSAMPLING])
-    for _ in range(PASSES):
+    basis = np.ascontiguousarray(start[:, : count + OVERSAMPLING])
+    for _ in range(PASSES - 1):
         basis = np.linalg.qr(back(centred(row_filter.T @ filtered(basis))))[0]
     return basis @ leading_axes(covariance(filtered(basis)), count)[1]
 

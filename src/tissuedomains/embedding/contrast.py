@@ -13,6 +13,7 @@ from scipy.sparse.linalg import aslinearoperator
 
 from tissuedomains.core import constants
 from tissuedomains.core.arrays import Floats, Ints, Matrix, Sparse
+from tissuedomains.core.parallel import spans
 from tissuedomains.embedding.components import (
     Projection,
     covariance,
@@ -27,8 +28,11 @@ from tissuedomains.spatial.smoothing import (
     edge_preserving_smoother,
     shuffled_gain,
     smooth,
+    smooth_into,
     stands_out,
 )
+
+SPOTS_AT_A_TIME = 16384
 
 
 @dataclass(frozen=True)
@@ -46,11 +50,14 @@ class ContrastEncoder:
     def transform(self, scores: Floats, graph: Graph, width: int | None = None) -> Embedding:
         """The leading `width` components, or all."""
         projection = self.projection if self.keeps_edges else self.projection.leading(width)
-        local = projection.transform(scores)
+        local = np.empty((len(scores), projection.loadings.shape[1]), scores.dtype)
+        for span in spans(len(scores), SPOTS_AT_A_TIME):
+            local[span] = projection.transform(scores[span])
         smoother, local = _smoother(graph, local, self.keeps_edges), local[:, :width]
-        fine = smooth(smoother, local, self.fine_steps[:width])
-        further = (self.coarse_steps - self.fine_steps)[:width]
-        return Embedding(local, fine, smooth(smoother, fine, further))
+        fine, coarse = np.empty_like(local, np.float32), np.empty_like(local)
+        targets = [(self.fine_steps[:width], fine), (self.coarse_steps[:width], coarse)]
+        smooth_into(smoother, local, targets)
+        return Embedding(local, fine, coarse)
 
 
 def n_smoothed_axes(projection: Projection, n_spots: int) -> int:

@@ -31,7 +31,7 @@ class Embedding:
         return [one for one in (self.local, self.fine, self.coarse, self.mix) if one is not None]
 
     def rows(self, rows: Ints | slice) -> Embedding:
-        return self.map(lambda values: values[rows])
+        return self.map(lambda values: values[rows].astype(np.float32, copy=False))
 
     def map(self, change: Callable[[Floats], Floats]) -> Embedding:
         return Embedding(*map(change, self.scales))

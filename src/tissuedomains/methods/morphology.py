@@ -94,8 +94,9 @@ def choose(reduction: Reduction, settings: Settings) -> tuple[list[Domains], dic
     The paper takes the largest count that reaches 90% of the best score.
     """
     points = stacked(reduction.embeddings).fine
-    counts = [settings.n_domains] if settings.n_domains else classical.COUNTS
-    tried = {count: cluster(reduction, count, settings) for count in counts}
+    sizes = [len(tissue.rows) for tissue in reduction.tissues]
+    if settings.n_domains:
+        return cluster(reduction, settings.n_domains, settings).parts(sizes), {}
+    tried = {count: cluster(reduction, count, settings) for count in classical.COUNTS}
     scores = {count: classical.calinski_harabasz(points, o.labels) for count, o in tried.items()}
-    sizes = (len(tissue.rows) for tissue in reduction.tissues)
     return tried[classical.largest_good_count(scores)].parts(sizes), scores

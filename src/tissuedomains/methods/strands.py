@@ -131,7 +131,7 @@ def _in_windows(
         present.append(chosen[rows])
     if not values:
         raise InputError(f"Too few spots have {name}. Leave it out with --weight {name}=0.")
-    features = Features(np.vstack(values), tissues)
+    features = Features(np.vstack(values, dtype=np.float32), tissues)
     joined, owner = features.values, features.batches
     mean = joined.mean(axis=0)
     for batch in np.unique(owner) if np.ptp(owner) else ():

@@ -21,6 +21,8 @@ from tissuedomains.readers.features import match_features, shared_features
 
 # Few enough to stay in the CPU's cache.
 VALUES_AT_A_TIME = 500_000
+# Beyond this many spots, their scores and most of their embedding are held in half the memory.
+HALF_PRECISION_SPOTS = 2_000_000
 FEWEST_SHARED = 10
 # A smaller panel must hold this share of the squared loadings.
 LEAST_COVERAGE = 0.4
@@ -64,7 +66,8 @@ class Reducer:
         """For these rows of the measurement's values."""
         values, normaliser = measurement.values, self.normaliser
         columns = normaliser.columns_in(measurement.names)
-        scores = np.empty((len(rows), self.projection.loadings.shape[1]), np.float32)
+        kind = np.float16 if len(rows) > HALF_PRECISION_SPOTS else np.float32
+        scores = np.empty((len(rows), self.projection.loadings.shape[1]), kind)
 
         def fill(span: slice) -> None:
             features = normaliser.transform(values[rows[span]], columns, settings)

@@ -30,13 +30,16 @@ def loess(x: Floats, y: Floats) -> Floats:
     levels = np.linspace(0, 1, LOESS_KNOTS)
     knots = np.unique(np.concatenate([np.quantile(x, levels), x.min() + levels * np.ptp(x)]))
     reach = min(max(int(LOESS_SPAN * len(x)), 4), len(x) - 1)
-    fitted = []
-    for knot in knots:
-        offsets = x - knot
-        radius = np.partition(np.abs(offsets), reach)[reach] + 1e-9
-        near = np.abs(offsets) < radius
-        scaled = offsets[near] / radius
-        roots = (1 - np.abs(scaled) ** 3) ** 1.5
-        design = np.vander(scaled, 3) * roots[:, None]
-        fitted.append(np.linalg.lstsq(design, y[near] * roots)[0][-1])
+    order = np.argsort(x)
+    ranked, values, fitted = x[order], y[order], []
+    # The nearest points are a run. This is where the next run takes over from each.
+    turns = (ranked[: -reach - 1] + ranked[reach + 1 :]) / 2
+    for knot, start in zip(knots, np.searchsorted(turns, knots), strict=True):
+        offsets = ranked[start : start + reach + 1] - knot
+        scaled = offsets / (np.abs(offsets).max() + 1e-9)
+        cube = 1 - np.abs(scaled * scaled * scaled)
+        design = np.array([scaled * scaled, scaled, np.ones_like(scaled)])
+        weighted = design * (cube * cube * cube)
+        moments = weighted @ design.T, weighted @ values[start : start + reach + 1]
+        fitted.append(np.linalg.lstsq(*moments)[0][-1])
     return np.interp(x, knots, fitted)

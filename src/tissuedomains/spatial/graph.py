@@ -33,7 +33,11 @@ class Graph:
     @cached_property
     def smoother(self) -> Sparse:
         """Averages a spot with its neighbours."""
-        return normalise_rows(with_self(self.adjacency))
+        edges = self.nearest.astype(bool)
+        edges = edges + edges.T + sparse.eye_array(edges.shape[0], dtype=bool, format="csr")
+        sizes = np.diff(edges.indptr)
+        weights = np.repeat(1 / sizes.astype(np.float32), sizes)
+        return sparse.csr_array((weights, edges.indices, edges.indptr), edges.shape)
 
     def convolution(self) -> Sparse:
         """Proust's `L = I + D^-1/2 A D^-1/2`."""

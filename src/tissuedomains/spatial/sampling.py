@@ -30,7 +30,7 @@ def pooled_sample(sections: Sequence[Floats], total: int) -> Floats:
     """Rows of each section, in an order given by their values."""
     sizes = sample_sizes([len(one) for one in sections], total)
     pairs = zip(sections, sizes, strict=True)
-    rows = np.vstack([one[spread_sample(one[:, 0], size)] for one, size in pairs])
+    rows = np.vstack([one[spread_sample(one[:, 0], size)] for one, size in pairs], dtype=np.float32)
     return rows[np.argsort(rows[:, 0], kind="stable")]
 
 
@@ -47,7 +47,7 @@ def window_rows(values: Floats, size: int) -> Ints:
     if len(values) <= max(size, 2 * WINDOW):
         return np.arange(len(values))
     count, n_windows = max(size // WINDOW, 2), len(values) // WINDOW
-    means = values[: n_windows * WINDOW].reshape(n_windows, WINDOW, -1).mean(axis=1)
+    means = values[: n_windows * WINDOW].reshape(n_windows, WINDOW, -1).mean(1, np.float32)
     chosen = even_rows(n_windows, count - int(UNUSUAL_SHARE * count)).tolist()
     gaps = np.full(n_windows, np.inf)
     for turn in range(count):

@@ -1,7 +1,7 @@
 """Smoothing over the neighbour graph."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 import numpy as np
@@ -13,7 +13,7 @@ from tissuedomains.core.parallel import spans, thread_map
 from tissuedomains.spatial.graph import Graph, normalise_rows, with_self
 from tissuedomains.spatial.sampling import even_rows, spread_sample
 
-COLUMNS_AT_A_TIME = 16
+COLUMNS_AT_A_TIME, VALUES_AT_A_TIME = 16, 80_000_000
 # Beyond this many steps a polynomial stands in for them, and errs by under a ten-thousandth.
 EXACT_STEPS = 32
 GAIN_PROBES = 300
@@ -22,17 +22,30 @@ EDGE_PROBES = 200_000
 
 def smooth(smoother: Sparse, values: Floats, steps: int | Ints) -> Floats:
     """Apply `smoother` a number of times, which may differ by column."""
-    result, each = np.empty_like(values), np.broadcast_to(steps, values.shape[1])
+    result = np.empty_like(values)
+    smooth_into(smoother, values, [(steps, result)])
+    return result
+
+
+def smooth_into(
+    smoother: Sparse, values: Floats, targets: Sequence[tuple[int | Ints, Floats]]
+) -> None:
+    """Fill each target with its own smoothing, in one go. One of them may be `values` itself."""
+    n_columns = values.shape[1]
+    steps = np.array([np.broadcast_to(own, n_columns) for own, _ in targets])
 
     def of_columns(columns: slice) -> None:
-        part, done = np.ascontiguousarray(values[:, columns]), 0
-        for wanted in np.unique(each[columns]).tolist():
+        part, done = values[:, columns].astype(np.promote_types(values.dtype, "f4"), "C"), 0
+        for wanted in np.unique(steps[:, columns]).tolist():
             part, done = _power(smoother, part, wanted - done), wanted
-            np.copyto(result[:, columns], part, where=each[columns] == wanted)
+            for own, (_, target) in zip(steps[:, columns], targets, strict=True):
+                if (own == wanted).any():
+                    np.copyto(target[:, columns], part, where=own == wanted)
 
-    width = math.ceil(values.shape[1] / math.ceil(values.shape[1] / COLUMNS_AT_A_TIME))
-    list(thread_map(of_columns, spans(values.shape[1], width)))
-    return result
+    most = int(np.clip(VALUES_AT_A_TIME // max(len(values), 1), 4, COLUMNS_AT_A_TIME))
+    list(
+        thread_map(of_columns, spans(n_columns, math.ceil(n_columns / math.ceil(n_columns / most))))
+    )
 
 
 def _power(smoother: Sparse, values: Floats, steps: int) -> Floats:
