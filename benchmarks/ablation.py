@@ -1,4 +1,7 @@
-"""What each stage of the default adds, and how a choice among these variants would generalise."""
+"""What each stage of the default adds, and how a choice among these variants would generalise.
+
+python ablation.py DATA [SEEDS]
+"""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -11,51 +14,47 @@ from common import by_dataset, reference, save, sections
 from robustness import ari, fit
 
 import tissuedomains as td
-from tissuedomains.clustering import consensus, partition
-from tissuedomains.clustering.merging import Criterion
-from tissuedomains.embedding import contrast
+from tissuedomains.core import constants
 
-SEEDS = 2
-SPATIAL_GENES = {"gene_selection": "spatial", "n_genes": 3000}
+# Settings in lower case, and constants in upper case.
 VARIANTS = {
     "default": {},
     "no contrast": {"contrast_weight": 0},
-    "no smoothed axes": (contrast, {"SMOOTHED_AXES": 0}),
-    "spatial genes": SPATIAL_GENES,
-    "spatial genes, no contrast": SPATIAL_GENES | {"contrast_weight": 0},
-    "fixed smoothing": {"smoothing": 3},
-    "no merging": (partition, {"CLUSTERS_PER_DOMAIN": (1, 1, 1, 1)}),
-    "no balance": (partition, {"WITHIN_A_COUNT": Criterion(coherence=2.0, balance=0.0)}),
-    "equal say": (consensus, {"KEPT_SHARE": 1.0, "RANK_POWER": 0}),
-    "one mixture": {"clustering": "mixture", "n_starts": 5},
+    "three steps for all": {"smoothing": 3},
+    "no merging": {"KEPT_SHARE": 1.0},
+    "votes alone": {"DISTINCT_GAP": 1e-9},
+    "leaves stay": {"SURE_LIKENESS": 2.0},
 }
+ONE_TISSUE = {"dlpfc_panel": "dlpfc", "her2st": "breast", "her2st_serial": "breast"}
+ONE_TISSUE |= dict.fromkeys(["starmap", "baristaseq", "osmfish"], "dlpfc")
 
 
-def assess(row: dict) -> dict:
+def assess(row: dict, n_seeds: int) -> dict:
     section = pd.Series(row)
     adata, truth = td.read(section.input), reference(section)
-
-    def mean_ari(settings: dict) -> float:
-        runs = (fit(adata, section.n_domains, seed, **settings) for seed in range(SEEDS))
-        return np.mean([ari(run, truth) for run in runs])
-
     scores = {"dataset": section.dataset, "section": section.section}
     for name, change in VARIANTS.items():
-        if isinstance(change, dict):
-            scores[name] = mean_ari(change)
-        else:
-            with mock.patch.multiple(change[0], **change[1]):
-                scores[name] = mean_ari({})
+        settings = {key: value for key, value in change.items() if key.islower()}
+        with mock.patch.dict(vars(constants), change):
+            runs = [fit(adata, section.n_domains, seed, **settings) for seed in range(n_seeds)]
+        scores[name] = np.mean([ari(run, truth) for run in runs])
     return scores
 
 
 if __name__ == "__main__":
+    rows, n_seeds = (
+        sections(Path(sys.argv[1])).dropna(subset="annotation").to_dict("records"),
+        int([*sys.argv, 2][2]),
+    )
     with ProcessPoolExecutor() as pool:
-        results = pd.DataFrame(pool.map(assess, sections(Path(sys.argv[1])).to_dict("records")))
+        results = pd.DataFrame(pool.map(assess, rows, [n_seeds] * len(rows)))
     save(results, "ablation")
     table = by_dataset(results)
     print(table.T.round(3).to_string())
     table = table.drop("mean")
-    chosen = {name: table.drop(name).mean().idxmax() for name in table.index}
-    left_out = [table.loc[name, variant] for name, variant in chosen.items()]
-    print(f"Chosen with each data set left out: {chosen}. Mean ARI {np.mean(left_out):.3f}.")
+    tissues = table.index.map(lambda name: ONE_TISSUE.get(name, name))
+    chosen = {tissue: table[tissues != tissue].mean().idxmax() for tissue in tissues}
+    left_out = [
+        table.loc[name, chosen[one]] for name, one in zip(table.index, tissues, strict=True)
+    ]
+    print(f"Chosen with each tissue left out: {chosen}. Mean ARI {np.mean(left_out):.3f}.")

@@ -1,7 +1,4 @@
-"""Joint fits and predictions on real sections, and the time of a simulated cohort.
-
-python cohorts.py DATA [accuracy] [speed]
-"""
+"""Joint fits and predictions on real sections. `speed.py` times the simulated cohort."""
 
 import sys
 import tempfile
@@ -9,18 +6,16 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import simulated
-from common import COMMAND, PEER, measure, reference, sections
-from scaling import elsewhere
+from common import reference, sections
 from sklearn.metrics import adjusted_rand_score
 
 import tissuedomains as td
 
 COHORTS = [["dlpfc"], ["dlpfc", "dlpfc_panel"], ["merfish"], ["starmap"], ["baristaseq"]]
-SEEDS = 5
-SIZES = (6, 12, 24, 48)
+SEEDS = 2
+N_SECTIONS = 48
 
 
 def pooled_ari(found: list, key: str = "domain") -> float:
@@ -65,38 +60,12 @@ def accuracy(data: Path) -> None:
 
 def write_cohort(data: Path, folder: Path) -> list:
     real, truths = [simulated.cortex(data, name) for name in ("151673", "151675", "151676")], []
-    for number in range(max(SIZES)):
+    for number in range(N_SECTIONS):
         adata = simulated.with_batch_effect(real[number % len(real)], number)
         simulated.write_space_ranger(adata, folder / f"{number:02}", "tissue_positions_list.csv")
         truths.append(adata.obs["layer"].astype(str).to_numpy())
     return truths
 
 
-def speed(data: Path) -> None:
-    with tempfile.TemporaryDirectory() as name:
-        folder, labels = Path(name) / "cohort", Path(name) / "domains.csv"
-        truths, inputs = elsewhere(write_cohort, data, folder), sorted(folder.iterdir())
-        runs = {}
-        for size in SIZES:
-            options = ["--labels-only", "--overwrite", "--cache", Path(name) / f"cache-{size}"]
-            runs["ours", size] = [
-                COMMAND,
-                "run",
-                *inputs[:size],
-                "--domains",
-                7,
-                "-o",
-                name,
-                *options,
-            ]
-        runs["NichePCA", max(SIZES)] = [*PEER, "harmony", folder, 7, "spots", 0, labels]
-        for (method, size), command in runs.items():
-            seconds, gib = measure(command)
-            found = pd.read_csv(labels)["domain"].fillna(0)
-            ari = adjusted_rand_score(np.concatenate(truths[:size]), found)
-            print(f"{method}, {size}: {seconds:.1f} s, {gib:.2f} GiB, ARI {ari:.2f}", flush=True)
-
-
 if __name__ == "__main__":
-    for part in sys.argv[2:] or ("accuracy", "speed"):
-        {"accuracy": accuracy, "speed": speed}[part](Path(sys.argv[1]))
+    accuracy(Path(sys.argv[1]))

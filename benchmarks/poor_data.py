@@ -1,4 +1,4 @@
-"""Accuracy on real sections that were made worse, with and without the contrast."""
+"""Accuracy on real sections that were made worse."""
 
 import sys
 from concurrent.futures import ProcessPoolExecutor
@@ -39,19 +39,16 @@ def assess(row: dict) -> list[dict]:
     adata, truth = td.read(section.input), reference(section)
     for worsen, seed in product((few_counts, depth_gradient, small_panel), range(SEEDS)):
         worse = worsen(adata, np.random.default_rng(seed))
-        scores = {
-            f"{worsen.__name__}, contrast {weight}": ari(
-                fit(worse, section.n_domains, seed, contrast_weight=weight), truth
-            )
-            for weight in (1, 0)
-        }
+        scores = {worsen.__name__: ari(fit(worse, section.n_domains, seed), truth)}
         rows.append({"dataset": section.dataset, "section": section.section} | scores)
     return rows
 
 
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
-        parts = pool.map(assess, sections(Path(sys.argv[1])).to_dict("records"))
+        parts = pool.map(
+            assess, sections(Path(sys.argv[1])).dropna(subset="annotation").to_dict("records")
+        )
         results = pd.DataFrame([row for part in parts for row in part])
     save(results, "poor-data")
     print(by_dataset(results).T.round(3).to_string())

@@ -53,7 +53,7 @@ def assess(row: dict) -> dict:
     section, rng = pd.Series(row), np.random.default_rng(0)
     adata, truth, count = td.read(section.input), reference(section), section.n_domains
     runs = [fit(adata, count, seed) for seed in range(5)]
-    first, automatic = runs[0]["domain"], [fit(adata, "auto", seed) for seed in range(2)]
+    first, automatic = runs[0]["domain"], [fit(adata, "auto")]
     return {
         "dataset": section.dataset,
         "section": section.section,
@@ -70,6 +70,10 @@ def assess(row: dict) -> dict:
 
 if __name__ == "__main__":
     with ProcessPoolExecutor() as pool:
-        results = pd.DataFrame(pool.map(assess, sections(Path(sys.argv[1])).to_dict("records")))
+        results = pd.DataFrame(
+            pool.map(
+                assess, sections(Path(sys.argv[1])).dropna(subset="annotation").to_dict("records")
+            )
+        )
     save(results, "robustness")
     print(by_dataset(results).round(3).to_string())

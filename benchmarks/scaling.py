@@ -1,6 +1,6 @@
 """Time and memory against size, on sections simulated from the real cortex.
 
-python scaling.py DATA [cells] [peer] [hd] [sampling] [huge]
+python scaling.py DATA [cells] [peer] [hd] [sampling] [niches] [huge]
 """
 
 import sys
@@ -15,11 +15,13 @@ import pandas as pd
 import simulated
 from common import COMMAND, PEER, RESULTS, measure, save
 from matplotlib.figure import Figure
+from scipy.spatial import KDTree
 from sklearn.metrics import adjusted_rand_score
 
 import tissuedomains as td
-from tissuedomains.clustering import ensemble, partition
+from tissuedomains.clustering import partition
 from tissuedomains.cohort import survey
+from tissuedomains.core import constants
 from tissuedomains.methods import strands
 
 N_DOMAINS, MEDIAN_COUNTS, PANEL = 8, 31, 400
@@ -104,7 +106,7 @@ def sampling(data: Path) -> None:
     """The default beside a fit in which every sample is the whole section."""
     adata = cells(data, 140_000)
     limits = [(survey, "EXCERPT_SPOTS"), (strands, "WINDOW_SPOTS"), (partition, "FIT_SAMPLE")]
-    for name, lifted in (("samples", []), ("whole", [*limits, (ensemble, "SPOTS_PER_CLUSTER")])):
+    for name, lifted in (("samples", []), ("whole", [*limits, (constants, "MIXTURE_SPOTS")])):
         with ExitStack() as stack:
             for module, limit in lifted:
                 stack.enter_context(mock.patch.object(module, limit, adata.n_obs))
@@ -112,6 +114,18 @@ def sampling(data: Path) -> None:
         print(
             name, accuracy(adata.obs["domain"].cat.codes.to_numpy() + 1, adata.obs["truth"].array)
         )
+
+
+def niches(data: Path) -> None:
+    """Mixed cell types, spill and islands."""
+    real = simulated.panel(simulated.cortex(data), PANEL)
+    for seed, count in enumerate((20_000, 60_000, 140_000)):
+        adata = simulated.mixed_cells(real, count, MEDIAN_COUNTS, seed)
+        td.find_domains(adata, N_DOMAINS)
+        found, places = adata.obs["domain"].cat.codes.to_numpy() + 1, adata.obsm["spatial"]
+        together = np.mean(found[KDTree(places).query(places, range(2, 8))[1]] == found[:, None])
+        truth = adata.obs["truth"].array.rename_categories({simulated.ISLAND: simulated.RARE})
+        print(count, accuracy(found, truth) | {"neighbours together": together})
 
 
 def draw() -> None:
@@ -134,8 +148,10 @@ if __name__ == "__main__":
         "peer": lambda: grow(data, (30_000, 140_000), "peer", peer=True),
         "hd": lambda: hd(data),
         "huge": lambda: grow(data, (10_000_000,), "huge"),
+        "niches": lambda: elsewhere(niches, data),
         "sampling": lambda: elsewhere(sampling, data),
     }
     for part in sys.argv[2:] or parts:
         parts[part]()
-    draw()
+    if any(RESULTS.glob("scaling-*.csv")):
+        draw()

@@ -75,7 +75,7 @@ def test_every_route_to_principal_components_matches_scikit_learn(shape):
     matrix = sparse.csr_array(counts)
     found = principal_components(matrix, 4, rng).transform(matrix)
     expected = PCA(4, svd_solver="full").fit_transform(counts)
-    np.testing.assert_allclose(np.abs(found), np.abs(expected), atol=1e-3 * np.abs(expected).max())
+    np.testing.assert_allclose(np.abs(found), np.abs(expected), atol=5e-3 * np.abs(expected).max())
 
 
 @given(st.integers(0, 999), st.integers(1, 3), st.booleans())

@@ -67,7 +67,8 @@ def fit(cohort: Cohort) -> tuple[Model, dict[str, Labelling]]:
         if all((one.local == embeddings[0].local[0]).all() for one in embeddings):
             raise InputError("Every spot has the same values, so there are no domains.")
         with progress.stage("batches"):
-            atlas, unlike = align(embeddings, batches, is_wary=settings.batch == LIKE_SAMPLES)
+            is_wary = method is default and settings.batch == LIKE_SAMPLES
+            atlas, unlike = align(embeddings, batches, is_wary=is_wary)
         return strands, decided, embeddings, atlas, unlike
 
     strands, decided, embeddings, atlas, unlike = encoded(batches)
