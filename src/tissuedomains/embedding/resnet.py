@@ -36,8 +36,10 @@ class ResNet18:
             filters, bias = fuse_conv_bn_weights(
                 weights[f"{name}.weight"].float(), None, mean, variance, 1e-5, scale, shift
             )
-            filters = filters.detach().to(device, memory_format=torch.channels_last)
-            self._layers[name] = (filters, bias.detach().to(device))
+            self._layers[name] = (
+                filters.detach().to(device, memory_format=torch.channels_last),
+                bias.detach().to(device),
+            )
 
     def penultimate(self, batch: Tensor) -> Tensor:
         return self.feature_maps(batch)[-1].float().mean(dim=(2, 3))
