@@ -7,7 +7,8 @@ Only unmarked spots are scored. The unguided fit has the true count, unless a ro
 
 import sys
 import warnings
-from itertools import permutations
+from concurrent.futures import ProcessPoolExecutor
+from itertools import chain, permutations
 from pathlib import Path
 
 import numpy as np
@@ -191,13 +192,18 @@ def draw(means: pd.Series) -> None:
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", td.Note)
     labelled = sections(Path(sys.argv[1])).dropna(subset="annotation")
-    save(results := pd.DataFrame(map(assess, labelled.itertuples())), "guided")
+    cohorts = [labelled[labelled["dataset"] == name] for name in COHORTS]
+    with ProcessPoolExecutor(
+        initializer=warnings.simplefilter, initargs=("ignore", td.Note)
+    ) as pool:
+        each = pool.map(assess, [section for _, section in labelled.iterrows()])
+        pairs = pool.map(transfer, cohorts)
+        results, transfers = pd.DataFrame(each), pd.DataFrame(chain.from_iterable(pairs))
+    save(results, "guided")
+    save(transfers, "guided_transfer")
     print((table := by_dataset(results)).T.round(3).to_string())
     draw(table.loc["mean"])
     wins = (table["suggested"] > table["random"]).drop("mean")
     print(f"Suggested marks beat random ones on {wins.sum()} of {len(wins)} data sets.")
-    each = (transfer(labelled[labelled["dataset"] == name]) for name in COHORTS)
-    save(transfers := pd.DataFrame([row for rows in each for row in rows]), "guided_transfer")
     print(by_dataset(transfers).round(3).to_string())
