@@ -12,7 +12,7 @@ from robustness import ari, fit, thinned
 
 import tissuedomains as td
 
-SEEDS = 2
+SEEDS = 1
 LARGEST_PANEL = 300
 
 

@@ -32,7 +32,7 @@ class Branching:
         if not isinstance(consensus, Consensus) or classifier.vote or classifier.splits:
             return None
         groups = classifier.groups[consensus.branches]
-        return consensus.tree and cls(consensus, consensus.tree, groups, votes, labels)
+        return cls(consensus, consensus.tree, groups, votes, labels) if consensus.tree else None
 
     @cached_property
     def leaves(self) -> Ints:
@@ -79,7 +79,9 @@ class Branching:
         if counts[-1] not in (cuts := self.cuts(counts[-1])):
             return None
         examples = self._filled[np.unique(cuts[counts[-1]][self._filled], return_index=True)[1]]
-        groups = {one: np.unique(cuts[one][examples], return_inverse=True)[1] for one in counts}
+        groups: dict[int, Ints] = {
+            one: np.unique(cuts[one][examples], return_inverse=True)[1] for one in counts
+        }
         return self.domains(cuts[counts[-1]]), groups
 
     def classifier(self, cut: Ints) -> Classifier:

@@ -56,9 +56,11 @@ class Tree:
         leaves = Clusters(sizes[None], np.hstack([votes, self.components[inside]])[None])
         sides = next(islice(merge_path(leaves, self._costs), len(inside) - 2, None))[0]
         for _ in inside:
-            likeness = _directions(votes) @ _directions(one_hot(sides, 2) @ votes).T
-            is_sure = likeness.max(axis=1) > constants.SURE_LIKENESS
-            chosen = np.where(is_sure, likeness.argmax(axis=1), sides)
+            halves, width = leaves.regroup(sides[None]).means[0], votes.shape[1]
+            together = (_directions(votes) @ _directions(halves[:, :width]).T).clip(1e-3, 1)
+            gaps = np.linalg.norm(leaves.means[0, :, None, width:] - halves[:, width:], axis=2)
+            is_sure = together.max(axis=1) > constants.SURE_LIKENESS
+            chosen = np.where(is_sure, (-np.log(together) * gaps).argmin(axis=1), sides)
             if not np.ptp(chosen) or (chosen == sides).all():
                 break
             sides = chosen

@@ -67,7 +67,7 @@ SHARPNESS = 10.0
 SIZE_POWER = 0.75
 DISTINCT_GAP = 4.0
 """Groups whose whitened components differ by this squared distance are half distinct."""
-SURE_LIKENESS = 0.65
+SURE_LIKENESS = 0.5
 PRICE = 0.35
 
 # Confidence
