@@ -331,3 +331,18 @@ def test_real_serial_sections_do_not_take_each_others_positions(data, tmp_path):
     shutil.copy(data / "dlpfc/151673/filtered_feature_bc_matrix.h5", tmp_path)
     with pytest.raises(td.InputError, match="another sample's"):
         td.read(tmp_path)
+
+
+def test_cosmx_slides_in_one_file_and_a_stray_h5ad_above_a_run_are_refused(tmp_path):
+    (run := tmp_path / "run").mkdir()
+    cells = pd.DataFrame({"fov": [1, 1, 2, 2], "cell_ID": [1, 2, 1, 2]})
+    cells.assign(A=[1, 2, 3, 4], B=2).to_csv(run / "s_exprMat_file.csv", index=False)
+    cells = cells.assign(CenterX_global_px=[0, 9, 1, 8], CenterY_global_px=[0, 5, 5, 0])
+    cells.assign(slide_ID=1).to_csv(run / "s_metadata_file.csv", index=False)
+    assert td.read(run).shape == (4, 2)
+    (tmp_path / "part.h5ad").touch()
+    with pytest.raises(td.InputError, match=r"both part\.h5ad and an instrument's files in run"):
+        td.read(tmp_path)
+    cells.assign(slide_ID=[1, 1, 2, 2]).to_csv(run / "s_metadata_file.csv", index=False)
+    with pytest.raises(td.InputError, match="holds the slides '1', '2'"):
+        td.read(run)

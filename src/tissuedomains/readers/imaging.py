@@ -157,6 +157,11 @@ def read_cells(platform: Platform, path: Path) -> AnnData:
     axes = [own for axis in platform.axes if (own := find_column(table, [axis])) is not None]
     if len(axes) < 2:
         raise InputError(f"{source} lacks the columns {' and '.join(platform.axes)}.")
+    if (slides := find_column(table, ["slide_id"])) is not None and slides.nunique() > 1:
+        raise InputError(
+            f"{source} holds the slides {examples(slides.dropna().unique())}, whose coordinates "
+            "may overlap. Export each on its own, and give them all as inputs."
+        )
     assay = find_column(table, ["assay_type"])
     is_protein = assay is not None and bool((assay.astype(str).str.lower() == "protein").all())
     adata = read_counts(platform, path, is_protein=is_protein)

@@ -135,7 +135,14 @@ def _anndata_at(path: Path) -> Path | None:
         or segmented.find_segmented(path, asked=True)
         or find_stereo_seq(path)
     )
-    return None if has_own else inside[0]
+    if has_own:
+        return None
+    if runs := [one for one in path.iterdir() if one.is_dir() and imaging.find_cells(one)]:
+        raise InputError(
+            f"{path} holds both {inside[0].name} and an instrument's files in {runs[0].name}. "
+            "Give the one to use as the input."
+        )
+    return inside[0]
 
 
 def _molecules_at(path: Path, *, cells: bool = False) -> Path | None:
