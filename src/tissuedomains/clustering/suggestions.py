@@ -9,7 +9,7 @@ from tissuedomains.spatial.sampling import even_rows
 CANDIDATES = 700
 NOISE = 0.3
 # A sure label may still be wrong.
-LEAST_DOUBT = 0.15
+LEAST_DOUBT = 0.05
 
 
 def suggest(likeness: Likeness, scores: Floats, marks: Ints, known: Ints, count: int) -> Ints:
@@ -21,7 +21,7 @@ def suggest(likeness: Likeness, scores: Floats, marks: Ints, known: Ints, count:
     free = free[even_rows(len(free), CANDIDATES)]
     doubt = (1 - scores[free].max(axis=1)).clip(0) + LEAST_DOUBT
     prior = likeness(rows := np.concatenate([known, free]), rows)
-    prior /= prior.diagonal().mean()
+    prior = (prior / prior.diagonal().mean() + likeness.nearby(scores)(rows, rows)) / 2
     among, across = prior[:n_known, :n_known], prior[:n_known, n_known:]
     told = np.linalg.solve(among + NOISE * np.eye(n_known, dtype=np.float32), across)
     covariance, chosen = prior[n_known:, n_known:] - across.T @ told, list[int]()
