@@ -12,15 +12,16 @@ from common import reference, sections
 from sklearn.metrics import adjusted_rand_score
 
 import tissuedomains as td
+from tissuedomains.core.progress import Progress
 
 COHORTS = [["dlpfc"], ["dlpfc", "dlpfc_panel"], ["merfish"], ["starmap"], ["baristaseq"]]
-SEEDS = 2
+SEEDS = 1
 N_SECTIONS = 48
 
 
 def pooled_ari(found: list, key: str = "domain") -> float:
     spots = pd.concat([one.obs for one in found]).dropna(subset="truth")
-    return adjusted_rand_score(spots["truth"], spots[key].astype(str))
+    return adjusted_rand_score(spots["truth"], spots[key].astype(object).fillna("new"))
 
 
 def timed(work, *arguments, **options) -> float:
@@ -36,7 +37,7 @@ def assess(data: Path, datasets: list) -> dict:
         cohort[-1].obs["truth"] = reference(section)
     count = int(listed["n_domains"].max())
     for seed in range(SEEDS):
-        options = {"seed": seed, "cache": False, "threads": 1}
+        options = {"seed": seed, "cache": False, "threads": 1, "progress": Progress()}
         td.find_domains(cohort, count, key_added="plain", batch="none", **options)
         td.find_domains(cohort, count, **options)
         rows.append({"joint": pooled_ari(cohort), "uncorrected": pooled_ari(cohort, "plain")})

@@ -16,6 +16,7 @@ import tissuedomains as td
 
 
 def fit(adata, count, seed=0, **settings) -> pd.DataFrame:
+    count = count if count == "auto" else int(count)
     td.find_domains(adata, count, seed=seed, **{"use_image": False} | settings)
     return adata.obs[["domain", "domain_confidence"]].assign(domain=lambda t: t["domain"].cat.codes)
 

@@ -117,7 +117,7 @@ def test_staining_differs_and_one_section_has_no_image():
 
 def test_the_paper_preset_trains_one_model_for_all(simulated):
     sections = [simulated.copy(), simulated[::-1].copy()]
-    td.find_domains(sections, 5, preset="paper", graph_steps=60, patch_steps=5)
+    td.find_domains(sections, 5, preset="paper", graph_steps=60, patch_steps=5, patch_size=16)
     assert ari(sections[0].obs["domain"], sections[1].obs["domain"][::-1]) > 0.99
     assert ari(sections[0].obs["domain"], simulated.obs["true_domain"]) > 0.6
 

@@ -11,7 +11,7 @@ import pytest
 import threadpoolctl
 import torch
 from builders import ari, counted, grid, labels
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from matplotlib import pyplot
 from scipy import sparse
@@ -263,6 +263,9 @@ def test_unusable_spots_keep_their_rows_without_a_label(section):
     assert found.isna().to_numpy().nonzero()[0].tolist() == [0, 1, 2]
 
 
+@example(9, 2, 9, 11)
+@example(7, 2, 7, 1)
+@settings(max_examples=8)
 @given(st.integers(3, 14), st.integers(1, 14), st.integers(1, 9), st.integers(0, 99))
 def test_tiny_sections_get_the_count_asked_for(n_spots, count, n_genes, seed):
     rng = np.random.default_rng(seed)

@@ -12,6 +12,7 @@ import numpy as np
 from tissuedomains.clustering.ensemble import Voter, cast_votes
 from tissuedomains.clustering.hierarchy import Domains
 from tissuedomains.clustering.kmeans import kmeans_centres, nearest_centre, one_hot
+from tissuedomains.clustering.merging import squared_gaps
 from tissuedomains.clustering.mixture import normalise_odds
 from tissuedomains.clustering.tree import Tree
 from tissuedomains.core.arrays import Floats, Ints
@@ -30,6 +31,8 @@ class Leaves:
     @classmethod
     def fit(cls, votes: Floats, count: int, sharpness: float, rng: np.random.Generator) -> Self:
         centres = kmeans_centres(votes, count, rng)
+        # Rounding would decide between two that are all but equal, and differently each time.
+        centres = centres[~np.tril(squared_gaps(centres[None])[0] < 1e-4, -1).any(axis=1)]
         centres = centres[np.unique(nearest_centre(votes, centres))]
         return cls(sharpness * centres, -sharpness * np.vecdot(centres, centres) / 2)
 
