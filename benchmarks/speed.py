@@ -50,12 +50,12 @@ def section(name: str, source: Path, count: int, unit: str, releases: dict, fold
 
 
 def visium(data: Path, releases: dict, folder: Path) -> list[dict]:
-    return in_turn(section("Visium", data / "dlpfc/151673", 7, "spots", releases, folder), 5)
+    return in_turn(section("Visium", data / "dlpfc/151673", 7, "spots", releases, folder), 3)
 
 
 def cells(data: Path, releases: dict, folder: Path) -> list[dict]:
     elsewhere(write_cells, data, 140_000, source := folder / "cells.h5ad")
-    return in_turn(section("140,000 cells", source, N_DOMAINS, "cells", releases, folder), 2)
+    return in_turn(section("140,000 cells", source, N_DOMAINS, "cells", releases, folder), 1)
 
 
 def cohort(data: Path, releases: dict, folder: Path) -> list[dict]:
