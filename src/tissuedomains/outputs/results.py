@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import Any, Self, Unpack
 
 import pandas as pd
 from anndata import AnnData
@@ -39,9 +39,6 @@ from tissuedomains.plotting.colours import colours_of, label_names
 from tissuedomains.readers import spots
 from tissuedomains.readers.annotation import read_annotation
 from tissuedomains.readers.outlines import scan_matrix
-
-if TYPE_CHECKING:
-    from tissuedomains.outputs.morphology import Comparison
 
 
 class ResultsFolder(AbstractContextManager["ResultsFolder"]):
@@ -82,7 +79,7 @@ class ResultsFolder(AbstractContextManager["ResultsFolder"]):
         adata: Sections,
         *,
         annotation: File | pd.Series | None = None,
-        comparisons: Sequence[Comparison] = (),
+        comparisons: Sequence[tuple[pd.DataFrame, pd.DataFrame]] = (),
         progress: Progress | None = None,
     ) -> dict[str, Any]:
         """Returns what `run.json` holds. `comparisons` are each section's `compare_regions`."""

@@ -1,7 +1,7 @@
 """What the domains are made of: cell types, structures, signatures and gradients."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from matplotlib.colors import Colormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
+from tissuedomains.api.gradients import Gradients
 from tissuedomains.cohort.sections import Sections
 from tissuedomains.core.errors import InputError, examples
 from tissuedomains.core.keys import ResultKeys
@@ -22,9 +23,6 @@ from tissuedomains.plotting.page import TWO_COLUMNS, Page, Targets, drawing, wra
 from tissuedomains.plotting.panels import MapPage, draw_maps, split_keywords
 from tissuedomains.plotting.views import View, is_simulated, views_of
 from tissuedomains.readers.features import find_features
-
-if TYPE_CHECKING:
-    from tissuedomains.api.gradients import Gradients
 
 type Names = str | int | Sequence[str | int] | None
 MOST_DOUBLINGS = 3
