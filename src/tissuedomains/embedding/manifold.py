@@ -13,21 +13,21 @@ DIMENSIONS = 10
 
 def umap(points: Floats, n_dimensions: int, seed: int) -> Floats:
     require_extra("umap", "UMAP")
-    from umap import UMAP
-
     n_dimensions, n_neighbours = min(n_dimensions, len(points) - 2), min(15, len(points) - 1)
-    reducer = UMAP(
-        n_neighbors=n_neighbours,
-        n_components=n_dimensions,
-        random_state=seed,
-        n_jobs=1,
-        compatibility_layout=True,  # The original algorithm, which the paper used.
-    )
     with warnings.catch_warnings():
         # When its spectral start fails, it says so and takes a random one.
         warnings.filterwarnings("ignore", category=UserWarning, module="umap.spectral")
+        # It compiles some functions as it is imported.
         warnings.filterwarnings("ignore", "(?s).*Cannot cache compiled function")
-        return reducer.fit_transform(points)
+        from umap import UMAP
+
+        return UMAP(
+            n_neighbors=n_neighbours,
+            n_components=n_dimensions,
+            random_state=seed,
+            n_jobs=1,
+            compatibility_layout=True,  # The original algorithm, which the paper used.
+        ).fit_transform(points)
 
 
 def two_stage_umap(networks: Sequence[Floats], seed: int) -> tuple[Floats, Floats]:
