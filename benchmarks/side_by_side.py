@@ -39,9 +39,11 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=["no-image", "image", *PEERS])
     parser.add_argument("--datasets", nargs="+")
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--sections", type=int, default=99, help="the most of each data set")
     asked = parser.parse_args()
     table = sections(asked.data).dropna(subset="annotation").astype({"n_domains": int})
     table = table[table["dataset"].isin(asked.datasets or table["dataset"])]
+    table = table.groupby("dataset").head(asked.sections)
     compile_peers()
     for method in asked.methods:
         run(method, next(table.itertuples()), 0)  # Warms the disk cache and any compiled code.

@@ -55,7 +55,10 @@ def visium(data: Path, releases: dict, folder: Path) -> list[dict]:
 
 def cells(data: Path, releases: dict, folder: Path) -> list[dict]:
     elsewhere(write_cells, data, 140_000, source := folder / "cells.h5ad")
-    return in_turn(section("140,000 cells", source, N_DOMAINS, "cells", releases, folder), 1)
+    commands = section("140,000 cells", source, N_DOMAINS, "cells", releases, folder)
+    # Run `visium` first: it warms every process, in far less time.
+    kept = {key: words for key, words in commands.items() if key[1] == "now" or "labels" in key[0]}
+    return in_turn(kept, 1, warm=False)
 
 
 def cohort(data: Path, releases: dict, folder: Path) -> list[dict]:
