@@ -26,5 +26,6 @@ if __name__ == "__main__":
     ax.set(xscale="log", xlabel="Seconds for a section, as a whole process", ylabel="ARI")
     ax.set_title(f"{len(own)} data sets. Large dots: mean ARI at the median time", size=10)
     ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+    ax.set_xticks([1, 2, 5, 10, 20, 50])
     ax.spines[["top", "right"]].set_visible(False)
     figure.savefig(ROOT / "docs/pictures/peers.png", dpi=130)
