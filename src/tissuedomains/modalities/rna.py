@@ -64,7 +64,7 @@ def _counted(counts: Sparse, names: pd.Index, settings: Settings) -> Bools:
     if not counted.any():
         raise InputError(
             f"No gene is seen in {settings.min_spots} spots, apart from mitochondrial genes and "
-            "spike-ins. Check that this is the full count matrix, or lower --min-spots."
+            "spike-ins. Check that this is the full count matrix, or lower min_spots."
         )
     return counted
 
